@@ -1,0 +1,77 @@
+import { setMaxListeners } from "node:events";
+import { toError } from "./errors.js";
+
+export interface Deferred<T> {
+  readonly promise: Promise<T>;
+  readonly resolve: (value: T) => void;
+  readonly reject: (reason: unknown) => void;
+}
+
+export function ignore(): void {
+  // Stands where an outcome is handled elsewhere.
+}
+
+/** A promise settled from outside. Rejecting it while nobody waits is not an unhandled rejection. */
+export function deferred<T = void>(): Deferred<T> {
+  let resolve: Deferred<T>["resolve"] = ignore;
+  let reject: Deferred<T>["reject"] = ignore;
+  const promise = new Promise<T>((onValue, onError) => {
+    resolve = onValue;
+    reject = onError;
+  });
+  promise.catch(ignore);
+  return { promise, resolve, reject };
+}
+
+/** Calls back when the signal aborts, at once if it has. The result removes the listener. */
+export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
+  if (signal?.aborted) callback();
+  if (!signal || signal.aborted) return ignore;
+  signal.addEventListener("abort", callback, { once: true });
+  return () => signal.removeEventListener("abort", callback);
+}
+
+export function whenAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => onAbort(signal, () => resolve()));
+}
+
+/** Stops waiting for a promise when the signal aborts. The work behind it goes on. */
+export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    const release = onAbort(signal, () => reject(toError(signal.reason)));
+    promise.then(resolve, reject).finally(release).catch(ignore);
+  });
+}
+
+/**
+ * An AbortController that also aborts with any of its parents, until released.
+ * `AbortSignal.any` is no substitute: on Node 20 a long-lived parent retains every signal made from it.
+ */
+export class LinkedAbort {
+  readonly #controller = new AbortController();
+  readonly #links: (() => void)[] = [];
+
+  constructor(...parents: (AbortSignal | undefined)[]) {
+    // Many waits rightly share one signal, and Node would warn of a leak past ten.
+    setMaxListeners(0, this.signal);
+    for (const parent of parents) this.#links.push(onAbort(parent, () => this.abort(parent?.reason)));
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  abort(reason?: unknown): void {
+    this.release();
+    this.#controller.abort(reason);
+  }
+
+  release(): void {
+    for (const unlink of this.#links.splice(0)) unlink();
+  }
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === "function";
+}

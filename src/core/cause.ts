@@ -1,0 +1,21 @@
+import type { Ref } from "./object.js";
+
+/** Names one object of any kind. */
+export interface ObjectRef extends Ref {
+  readonly apiVersion: string;
+  readonly kind: string;
+}
+
+/** How a controller declared a kind. A tracked read of any declared kind is `reads`. */
+export type Relation = "for" | "owns" | "reads" | "watches";
+
+/** One thing that woke a run. */
+export type Cause =
+  | {
+      readonly type: "add" | "update" | "delete";
+      readonly relation: Relation;
+      readonly object: ObjectRef;
+      /** For an update, the paths that changed, such as `spec.replicas`. Never their values. */
+      readonly fields: readonly string[];
+    }
+  | { readonly type: "start" | "resync" | "timer" | "retry" | "source" | "enqueue" };

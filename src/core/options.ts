@@ -1,0 +1,32 @@
+import { UsageError } from "./errors.js";
+
+/** Refuses unknown options by name: a misspelt `labels` would otherwise select the whole cluster. */
+export function checkOptions(where: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+    throw new UsageError(`${where}: expected an options object with some of: ${known.join(", ")}.`);
+  }
+  for (const name of Object.keys(options)) {
+    if (known.includes(name)) continue;
+    throw new UsageError(`${where}: unknown option "${name}". The options are: ${known.join(", ")}.`);
+  }
+}
+
+/** Accepts `undefined`, which stands for the default. */
+export function checkNumber(
+  where: string,
+  name: string,
+  value: unknown,
+  { min = 0, integer = false }: { min?: number; integer?: boolean } = {},
+): void {
+  if (value === undefined) return;
+  const isNumber = typeof value === "number";
+  if (isNumber && value >= min && (integer ? Number.isInteger(value) : Number.isFinite(value))) return;
+  throw new UsageError(
+    `${where}: ${name} must be a ${integer ? "whole" : "finite"} number of at least ${min}, ` +
+      `but is ${isNumber ? value : `of type ${typeof value}`}.`,
+  );
+}
+
+export function checkFunction(where: string, name: string, value: unknown): void {
+  if (typeof value !== "function") throw new UsageError(`${where}: ${name} must be a function.`);
+}
