@@ -24,7 +24,7 @@ export interface Impersonation {
   readonly extra?: Readonly<Record<string, readonly string[]>> | undefined;
 }
 
-/** Who we are. Each `…File` is reread when it is rotated. */
+/** Who we are. Each `…File` is reread when it is rotated. `cert` and `key` win over their files. */
 export interface User {
   readonly token?: string | undefined;
   /** Wins over `token` once it can be read. */
@@ -50,7 +50,7 @@ export interface Config {
   readonly namespace: string;
   /** The authorities to trust, as PEM text. Default: those that Node trusts. */
   readonly ca?: string | undefined;
-  /** Like `ca`, and reread when it is rotated. */
+  /** Used when there is no `ca`, and reread when it is rotated. */
   readonly caFile?: string | undefined;
   /** The name to ask for and verify. Default: the host of `server`. */
   readonly tlsServerName?: string | undefined;

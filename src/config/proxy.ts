@@ -11,7 +11,9 @@ export function parseProxyUrl(text: string, source: string): URL {
     if (url.protocol === "socks5h:") url.protocol = "socks5:";
     return url;
   }
-  const problem = url?.hostname ? `has the unsupported scheme "${url.protocol.slice(0, -1)}"` : "is not a URL";
+  const problem = url?.hostname
+    ? `has the unsupported scheme "${url.protocol.slice(0, -1)}"`
+    : "is not a URL";
   throw new ConfigError(`${source} ${problem}. Write http://, https:// or socks5://, then host:port.`);
 }
 
@@ -32,9 +34,8 @@ function variable(env: Environment, name: string): string | undefined {
 function goesDirect(server: URL, noProxy: string): boolean {
   const host = server.hostname.replace(/^\[|\]$/g, "");
   const port = server.port || (server.protocol === "https:" ? "443" : "80");
-  return ["localhost:*", "127.0.0.0/8", "::1", ...noProxy.toLowerCase().split(",")].some((entry) =>
-    entry === "localhost:*" ? host === "localhost" : matches(entry.trim(), host, port),
-  );
+  const entries = ["127.0.0.0/8", "::1", ...noProxy.toLowerCase().split(",")];
+  return host === "localhost" || entries.some((entry) => matches(entry.trim(), host, port));
 }
 
 function matches(entry: string, host: string, port: string): boolean {
