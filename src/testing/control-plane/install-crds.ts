@@ -1,0 +1,82 @@
+import type { Client } from "../../client/client.js";
+import { pause, systemClock } from "../../core/clock.js";
+import { KindNotServedError, UsageError } from "../../core/errors.js";
+import { defineKind } from "../../core/kind.js";
+
+/** A CustomResourceDefinition, or anything that gives one, such as the result of `defineResource`. */
+export type CrdSource = { crd(): object } | { readonly kind?: string | undefined; readonly spec?: unknown };
+
+interface Definition {
+  readonly metadata: { readonly name: string };
+  readonly spec: {
+    readonly group: string;
+    readonly names: { readonly kind: string };
+    readonly versions: readonly { readonly name: string; readonly served: boolean }[];
+  };
+  readonly status?: {
+    readonly conditions?: readonly { type: string; status: string; message?: string }[] | null;
+  };
+}
+
+const Crd = defineKind<Definition>({
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  plural: "customresourcedefinitions",
+  scope: "Cluster",
+});
+
+const limitMs = 120_000;
+const pollEveryMs = 50;
+
+export function definitionOf(source: CrdSource): Definition {
+  const candidate = source as { crd?: unknown } | null | undefined;
+  const object: unknown = typeof candidate?.crd === "function" ? (source as { crd(): object }).crd() : source;
+  const { kind = Crd.kind, metadata, spec } = (object ?? {}) as Partial<Definition> & { kind?: string };
+  if (kind === Crd.kind && metadata?.name && spec?.versions) return object as Definition;
+  throw new UsageError(
+    "Expected a CustomResourceDefinition with metadata.name and spec.versions, or a resource from defineResource.",
+  );
+}
+
+/** Applies CRDs, and resolves once each is established and all its served versions are in discovery. */
+export async function installCrds(
+  client: Client,
+  sources: readonly CrdSource[],
+  signal?: AbortSignal,
+): Promise<void> {
+  const install = async (definition: Definition) => {
+    await client.apply(Crd, definition, { fieldManager: "keelson-testing", force: true, signal });
+    const deadline = systemClock.now() + limitMs;
+    while (!(await isServed(client, definition, signal))) {
+      if (systemClock.now() > deadline) {
+        throw new Error(`The CRD ${definition.metadata.name} was not served within ${limitMs / 1000} s.`);
+      }
+      await pause(systemClock, pollEveryMs, signal);
+    }
+  };
+  await Promise.all(sources.map(definitionOf).map(install));
+}
+
+async function isServed(
+  client: Client,
+  { metadata, spec }: Definition,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  const conditions = (await client.get(Crd, metadata.name, { signal }))?.status?.conditions ?? [];
+  const clash = conditions.find(({ type, status }) => type === "NamesAccepted" && status === "False");
+  if (clash)
+    throw new UsageError(
+      `The CRD ${metadata.name} cannot be served: ${clash.message ?? "its names are taken"}.`,
+    );
+  if (!conditions.some(({ type, status }) => type === "Established" && status === "True")) return false;
+  try {
+    for (const { name } of spec.versions.filter((version) => version.served)) {
+      const kind = defineKind({ apiVersion: `${spec.group}/${name}`, kind: spec.names.kind });
+      await client.discovery.resolve(kind, { fresh: true, signal });
+    }
+    return true;
+  } catch (error) {
+    if (error instanceof KindNotServedError) return false;
+    throw error;
+  }
+}

@@ -1,0 +1,140 @@
+import { Client } from "../../client/client.js";
+import type { Config } from "../../config/config.js";
+import { loadConfig } from "../../config/load-config.js";
+import { UsageError } from "../../core/errors.js";
+import { checkFunction, checkOptions } from "../../core/options.js";
+import { findBinaries } from "./binaries.js";
+import { ControlPlane } from "./control-plane.js";
+import { publishedIndexUrl } from "./envtest.js";
+import { defaultControllers } from "./flags.js";
+import { installBinaries } from "./install-binaries.js";
+import { type CrdSource, definitionOf, installCrds } from "./install-crds.js";
+
+export interface ClusterOptions {
+  /** Installed before the garbage collector starts, so that it knows them at once. Default: none. */
+  readonly crds?: readonly CrdSource[] | undefined;
+  /** Flags for kube-apiserver, as `--name=value`. Each replaces a default of the same name. */
+  readonly apiServerArgs?: readonly string[] | undefined;
+  /** `false` runs no kube-controller-manager. Default: it runs if its binary is there. */
+  readonly controllerManager?:
+    | false
+    | {
+        /** Default: garbage collection, namespaces, service accounts and the workloads. */
+        readonly controllers?: readonly string[] | undefined;
+        /** Flags, as `--name=value`. Each replaces a default of the same name. */
+        readonly args?: readonly string[] | undefined;
+      }
+    | undefined;
+  /** Told how the first run's download is going. Default: lines on standard error. */
+  readonly onProgress?: ((message: string) => void) | undefined;
+  /** Abandons the start. It has no effect on a cluster that has started. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** A real etcd and kube-apiserver on this machine. It has no nodes, so no containers run. */
+export interface Cluster extends AsyncDisposable {
+  /** An administrator's access. */
+  readonly config: Config;
+  /** The same access, for kubectl and other processes. */
+  readonly kubeconfigPath: string;
+  /** Closed by `stop`. */
+  readonly client: Client;
+  /** Without it nothing collects garbage, finishes deleting namespaces or makes a Deployment's Pods. */
+  readonly hasControllerManager: boolean;
+  /** Creates or updates CRDs, and resolves once their kinds can be used. */
+  install(
+    crds: CrdSource | readonly CrdSource[],
+    options?: { signal?: AbortSignal | undefined },
+  ): Promise<void>;
+  /** Ends the processes and deletes their data. */
+  stop(): Promise<void>;
+  /** @internal */
+  readonly controlPlane: ControlPlane;
+}
+
+/** Starts a control plane on loopback, installing its binaries first if none are found. */
+export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
+  checkClusterOptions(options);
+  const {
+    crds = [],
+    apiServerArgs = [],
+    controllerManager = {},
+    onProgress = printProgress,
+    signal,
+  } = options;
+  signal?.throwIfAborted();
+  const { env } = process;
+  const binaries =
+    (await findBinaries(env)) ??
+    (await installBinaries({ env, envtestIndexUrl: publishedIndexUrl, onProgress, signal }));
+
+  const controlPlane = await ControlPlane.start({ binaries, apiServerArgs }, signal);
+  let client: Client | undefined;
+  const stop = async () => {
+    try {
+      await client?.close();
+    } finally {
+      await controlPlane.stop();
+    }
+  };
+  try {
+    const { kubeconfigPath } = controlPlane;
+    const config = await loadConfig({ kubeconfig: kubeconfigPath });
+    const admin = (client = new Client({ config }));
+    const hasControllerManager = controllerManager !== false && binaries.controllerManager !== undefined;
+    const install = async (sources: readonly CrdSource[], signal: AbortSignal | undefined) => {
+      await installCrds(admin, sources, signal);
+      if (!hasControllerManager) return;
+      // The garbage collector looks for new kinds when it starts, and after that only every 30 s.
+      const { controllers = defaultControllers, args = [] } = controllerManager;
+      await controlPlane.startControllerManager({ controllers, args }, signal);
+    };
+    await install(crds, signal);
+    return {
+      config,
+      kubeconfigPath,
+      client,
+      hasControllerManager,
+      controlPlane,
+      async install(sources, installOptions = {}) {
+        checkOptions("install", installOptions, ["signal"]);
+        await install([sources].flat(), installOptions.signal);
+      },
+      stop,
+      [Symbol.asyncDispose]: stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function printProgress(message: string): void {
+  process.stderr.write(`keelson: ${message}\n`);
+}
+
+function checkClusterOptions(options: ClusterOptions): void {
+  const where = "startCluster";
+  checkOptions(where, options, ["crds", "apiServerArgs", "controllerManager", "onProgress", "signal"]);
+  const { crds = [], apiServerArgs, controllerManager, onProgress } = options;
+  if (process.platform === "win32") {
+    throw new UsageError(`${where} needs Linux or macOS. On Windows, run it in WSL.`);
+  }
+  const checkStrings = (name: string, value: unknown) => {
+    if (value === undefined || (Array.isArray(value) && value.every((item) => typeof item === "string")))
+      return;
+    throw new UsageError(`${where}: ${name} must be an array of strings.`);
+  };
+  checkStrings("apiServerArgs", apiServerArgs);
+  if (controllerManager !== undefined && controllerManager !== false) {
+    checkOptions(`${where}: controllerManager`, controllerManager, ["controllers", "args"]);
+    checkStrings("controllerManager.controllers", controllerManager.controllers);
+    checkStrings("controllerManager.args", controllerManager.args);
+    if (controllerManager.controllers?.length === 0) {
+      throw new UsageError(`${where}: to run no controllers, set controllerManager to false.`);
+    }
+  }
+  if (onProgress !== undefined) checkFunction(where, "onProgress", onProgress);
+  if (!Array.isArray(crds)) throw new UsageError(`${where}: crds must be an array.`);
+  crds.forEach(definitionOf);
+}
