@@ -1,0 +1,25 @@
+import { checkOptions } from "../core/options.js";
+import { Campaign } from "./campaign.js";
+import { openSetting } from "./open-setting.js";
+import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "./options.js";
+
+export { electionVerbs } from "./verbs.js";
+
+export interface LeaderElectionOptions extends LeaseOptions {
+  /** The Lease's name. Of the replicas that share it, one leads. */
+  readonly name: string;
+}
+
+export function checkElectionOptions(options: LeaderElectionOptions): void {
+  checkOptions("leaderElection", options, leaseOptionNames);
+  checkLeaseOptions("leaderElection", options, 253);
+}
+
+/**
+ * Stands by until it wins the Lease, then calls `work` once. When the signal aborts it drains, releases and
+ * resolves. It rejects with a `LeaseLostError` if the Lease is lost, and with the work's error if that fails.
+ */
+export async function runElection(options: LeaderElectionOptions, coordination: Coordination): Promise<void> {
+  checkElectionOptions(options);
+  await new Campaign(options.name, await openSetting(options, coordination)).run();
+}

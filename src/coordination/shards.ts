@@ -1,0 +1,47 @@
+import { UsageError } from "../core/errors.js";
+import { checkNumber, checkOptions } from "../core/options.js";
+import { openSetting } from "./open-setting.js";
+import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "./options.js";
+import { joinGroup, type ShardObservers } from "./shard-group.js";
+
+export type { ShardStatus } from "./shard-status.js";
+export { shardingVerbs } from "./verbs.js";
+
+export interface ShardingOptions extends LeaseOptions {
+  /** Replicas that share this name divide the work. It starts the name of each of their Leases. */
+  readonly name: string;
+  /** How many parts the keys fall into, up to 1,024. Changing it needs a migration. Default: 32. */
+  readonly shards?: number | undefined;
+  /** What is hashed: the whole key, or its namespace. Changing it needs a migration. Default: `"key"`. */
+  readonly by?: "key" | "namespace" | undefined;
+}
+
+const defaultShards = 32;
+const mostShards = 1024;
+
+export function checkShardingOptions(options: ShardingOptions): void {
+  checkOptions("sharding", options, [...leaseOptionNames, "shards", "by"]);
+  // The name is also a label's value.
+  checkLeaseOptions("sharding", options, 63);
+  checkNumber("sharding", "shards", options.shards, { min: 1, integer: true });
+  if ((options.shards ?? defaultShards) > mostShards) {
+    throw new UsageError(`sharding: shards must be at most ${mostShards}, since each is a Lease.`);
+  }
+  if (![undefined, "key", "namespace"].includes(options.by)) {
+    throw new UsageError(`sharding: by must be "key" or "namespace", but is ${JSON.stringify(options.by)}.`);
+  }
+}
+
+/**
+ * Calls `work` once for each shard that this replica gains. When the signal aborts it drains, releases and
+ * resolves. A lost shard is no failure. It rejects with a `UsageError` if the group has another shard count or
+ * mode, and with the work's error if that fails; in both cases it leaves the group in good order first.
+ */
+export async function runShards(
+  options: ShardingOptions,
+  coordination: Coordination & ShardObservers,
+): Promise<void> {
+  checkShardingOptions(options);
+  const { name, shards = defaultShards, by = "key" } = options;
+  await joinGroup({ name, shards, by }, await openSetting(options, coordination), coordination);
+}
