@@ -1,0 +1,166 @@
+import { UsageError } from "../core/errors.js";
+import { ownField } from "../core/json.js";
+import { checkOptions } from "../core/options.js";
+import type {
+  CustomResourceColumnDefinition,
+  CustomResourceDefinitionVersion,
+  CustomResourceSubresourceScale,
+  ValidationRule,
+} from "../kinds/apiextensions.js";
+import { fieldError } from "./field-error.js";
+import { checkRules, type Structural } from "./keywords.js";
+import { toStructural } from "./structural.js";
+import { inputSchemaOf, type Validator } from "./validator.js";
+
+/** What each version of a resource says for itself. */
+export interface VersionOptions<
+  Version extends string = string,
+  Spec extends Validator = Validator,
+  Status extends Validator | undefined = Validator | undefined,
+> {
+  /** Such as `v1` or `v1alpha1`. */
+  readonly version: Version;
+  readonly spec: Spec;
+  /** Gets `conditions` and `observedGeneration` added. Without it, the resource has no status. */
+  readonly status?: Status;
+  /** Shown by `kubectl explain`. */
+  readonly description?: string | undefined;
+  /** Columns of `kubectl get`, as in `{ name: "Image", type: "string", jsonPath: ".spec.image" }`. Default: the age. */
+  readonly printerColumns?: readonly CustomResourceColumnDefinition[] | undefined;
+  /** Serves the scale subresource, for `kubectl scale` and autoscalers. */
+  readonly scale?: CustomResourceSubresourceScale | undefined;
+  /** Paths such as `.spec.node` that field selectors may use. */
+  readonly selectableFields?: readonly string[] | undefined;
+  /** CEL rules on the whole object. A field's own rules go in its schema's metadata. */
+  readonly validations?: readonly ValidationRule[] | undefined;
+  /** Has the server warn those who use this version, with this text if it is one. Default: false. */
+  readonly deprecated?: boolean | string | undefined;
+}
+
+export const versionOptionNames = [
+  "version",
+  "spec",
+  "status",
+  "description",
+  "printerColumns",
+  "scale",
+  "selectableFields",
+  "validations",
+  "deprecated",
+] satisfies (keyof VersionOptions)[];
+
+/** The fields of a status that the runtime writes. */
+export const runtimeStatus: Readonly<Record<string, Structural>> = {
+  conditions: {
+    type: "array",
+    "x-kubernetes-list-type": "map",
+    "x-kubernetes-list-map-keys": ["type"],
+    items: {
+      type: "object",
+      required: ["type", "status", "reason", "message", "lastTransitionTime"],
+      properties: {
+        type: { type: "string", maxLength: 316 },
+        status: { type: "string", enum: ["True", "False", "Unknown"] },
+        reason: { type: "string", maxLength: 1024 },
+        message: { type: "string", maxLength: 32768 },
+        lastTransitionTime: { type: "string", format: "date-time" },
+        observedGeneration: { type: "integer", format: "int64", minimum: 0 },
+      },
+    },
+  },
+  observedGeneration: { type: "integer", format: "int64", minimum: 0 },
+};
+
+export function crdVersion(options: VersionOptions, storage: boolean): CustomResourceDefinitionVersion {
+  const { status, description, printerColumns, scale, selectableFields, validations, deprecated } = options;
+  const properties = {
+    apiVersion: { type: "string" },
+    kind: { type: "string" },
+    metadata: { type: "object" },
+    spec: objectSchema(options.spec, "spec"),
+    ...(status !== undefined && { status: statusSchema(status) }),
+  };
+  const root: Structural = {
+    type: "object",
+    ...(description && { description }),
+    required: ["spec"],
+    properties,
+  };
+  if (validations !== undefined) {
+    checkRules(validations, "validations");
+    root["x-kubernetes-validations"] = validations;
+  }
+  if (scale !== undefined) checkScale(scale, root);
+  for (const column of listOf("printerColumns", printerColumns)) checkColumn(column);
+  for (const path of listOf("selectableFields", selectableFields)) {
+    checkPath("selectableFields", path, root, ["string", "integer", "boolean"]);
+  }
+  const subresources = { ...(status !== undefined && { status: {} }), ...(scale && { scale }) };
+  return {
+    name: options.version,
+    served: true,
+    storage,
+    ...(deprecated && { deprecated: true }),
+    ...(deprecated && deprecated !== true && { deprecationWarning: deprecated }),
+    ...(Object.keys(subresources).length > 0 && { subresources }),
+    ...(printerColumns && { additionalPrinterColumns: printerColumns }),
+    ...(selectableFields && { selectableFields: selectableFields.map((jsonPath) => ({ jsonPath })) }),
+    schema: { openAPIV3Schema: root },
+  };
+}
+
+function objectSchema(validator: Validator, path: string): Structural {
+  const schema = toStructural(inputSchemaOf(validator, path), path);
+  if (schema.type === "object" && !schema.nullable) return schema;
+  throw fieldError(path, "must be the schema of an object.");
+}
+
+/** The runtime's first write may hold nothing but a condition, so no other field can be required. */
+function statusSchema(validator: Validator): Structural {
+  const { required, ...schema } = objectSchema(validator, "status");
+  if (schema.additionalProperties ?? schema.anyOf ?? schema.oneOf) {
+    throw fieldError(
+      "status",
+      "must be a plain object, not a record or a union. Move that into a field of it.",
+    );
+  }
+  const taken = Object.keys(runtimeStatus).find((name) => ownField(schema.properties, name));
+  if (taken) throw fieldError(`status.${taken}`, "comes with every status. Remove it from the schema.");
+  return { ...schema, properties: { ...schema.properties, ...runtimeStatus } };
+}
+
+export function listOf<T>(option: string, value: readonly T[] | undefined): readonly T[] {
+  if (value === undefined) return [];
+  if (Array.isArray(value as unknown)) return value;
+  throw new UsageError(`${option} must be an array.`);
+}
+
+function checkColumn(column: CustomResourceColumnDefinition): void {
+  checkOptions("printerColumns", column, ["name", "type", "jsonPath", "description", "format", "priority"]);
+  const types = ["string", "integer", "number", "boolean", "date"];
+  if (column.name && types.includes(column.type) && /^\../.test(column.jsonPath)) return;
+  throw new UsageError(
+    `each of printerColumns needs a name, a jsonPath such as ".spec.image", and one of the types ${types.join(", ")}.`,
+  );
+}
+
+function checkScale(scale: CustomResourceSubresourceScale, root: Structural): void {
+  checkOptions("scale", scale, ["specReplicasPath", "statusReplicasPath", "labelSelectorPath"]);
+  checkPath("scale.specReplicasPath", scale.specReplicasPath, root, ["integer"]);
+  checkPath("scale.statusReplicasPath", scale.statusReplicasPath, root, ["integer"]);
+  if (scale.labelSelectorPath !== undefined) {
+    checkPath("scale.labelSelectorPath", scale.labelSelectorPath, root, ["string"]);
+  }
+}
+
+/** The server accepts a misspelt scale path, and then reports zero replicas for ever. */
+function checkPath(option: string, path: unknown, root: Structural, types: readonly string[]): void {
+  const [start, ...names] = String(path).split(".");
+  let field = start === "" ? root : undefined;
+  for (const name of names) field = ownField(field?.properties, name) ?? field?.additionalProperties;
+  if (field?.type !== undefined && types.includes(field.type)) return;
+  throw new UsageError(
+    `${option} has ${JSON.stringify(path)}, but needs the path of a field of type ${types.join(" or ")}, ` +
+      `written like ".spec.name".`,
+  );
+}

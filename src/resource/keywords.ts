@@ -1,0 +1,62 @@
+import type { JsonObject } from "../core/json.js";
+import type { JSONSchemaProps } from "../kinds/apiextensions.js";
+import { fieldError } from "./field-error.js";
+
+type Nested = "items" | "properties" | "additionalProperties";
+
+/** The schema of one field of a CRD, while it is being built. */
+export interface Structural extends Omit<
+  { -readonly [Key in keyof JSONSchemaProps]: JSONSchemaProps[Key] },
+  Nested
+> {
+  items?: Structural;
+  properties?: Record<string, Structural>;
+  additionalProperties?: Structural;
+}
+
+export const intOrString = "x-kubernetes-int-or-string";
+export const preserveUnknown = "x-kubernetes-preserve-unknown-fields";
+
+const extensions = [
+  intOrString,
+  preserveUnknown,
+  "x-kubernetes-embedded-resource",
+  "x-kubernetes-list-map-keys",
+  "x-kubernetes-list-type",
+  "x-kubernetes-map-type",
+  "x-kubernetes-validations",
+];
+
+const useRule = "Use a CEL rule or a refinement for that.";
+const inexpressible = new Map([
+  ["prefixItems", "is a tuple, and a CRD's lists have one type of item. Use an array or an object."],
+  ["patternProperties", `restricts its keys, and a CRD cannot. ${useRule}`],
+  ...["not", "if", "contains", "dependentRequired", "dependentSchemas", "unevaluatedProperties"].map(
+    (keyword) =>
+      [keyword, `needs the keyword "${keyword}", which keelson cannot put in a CRD. ${useRule}`] as const,
+  ),
+]);
+
+/** Keywords that are not refused here and not copied elsewhere only annotate, as `examples` does. */
+export function checkKeywords(schema: JsonObject, path: string): void {
+  for (const keyword of Object.keys(schema)) {
+    const problem = inexpressible.get(keyword);
+    if (problem) throw fieldError(path, problem);
+    if (!keyword.startsWith("x-kubernetes-") || extensions.includes(keyword)) continue;
+    throw fieldError(path, `has the unknown key "${keyword}". The known ones are: ${extensions.join(", ")}.`);
+  }
+  const rules = schema["x-kubernetes-validations"];
+  if (rules !== undefined) checkRules(rules, path);
+}
+
+export function checkRules(rules: unknown, path: string): void {
+  const isRule = (entry: { rule?: unknown } | null) => typeof entry?.rule === "string";
+  if (Array.isArray(rules) && rules.every(isRule)) return;
+  throw fieldError(path, 'has CEL rules that are not a list like [{ rule: "self.min <= self.max" }].');
+}
+
+export function pick(schema: object, keywords: readonly string[]): Structural {
+  return Object.fromEntries(
+    Object.entries(schema).filter(([keyword, value]) => keywords.includes(keyword) && value !== undefined),
+  );
+}

@@ -1,0 +1,222 @@
+import { isRecord, ownField, type JsonObject } from "../core/json.js";
+import { fieldError } from "./field-error.js";
+import { quantityPattern, toRe2 } from "./pattern.js";
+import { checkKeywords, intOrString, pick, preserveUnknown, type Structural } from "./keywords.js";
+import { mergeUnion } from "./unions.js";
+import { typeOfValue, typesOf, unionOf } from "./validator.js";
+
+/** Rewrites a JSON Schema without references into the structural subset of OpenAPI that a CRD takes. */
+export function toStructural(schema: unknown, path: string): Structural {
+  if (schema === false) throw fieldError(path, "accepts no value. Remove it.");
+  const source = isRecord(schema) ? flattenAllOf(schema, path) : {};
+  checkKeywords(source, path);
+  const notes = Object.keys(source).filter(isNote);
+  const result: Structural = { ...shapeOf(source, path), ...pick(source, notes) };
+  if (result["x-kubernetes-list-map-keys"]) result["x-kubernetes-list-type"] ??= "map";
+  checkListType(result, path);
+  return result;
+}
+
+/** Says something about a field as a whole, even if the field is a union. */
+function isNote(keyword: string): boolean {
+  return ["title", "description", "default"].includes(keyword) || keyword.startsWith("x-kubernetes-");
+}
+
+function shapeOf(source: JsonObject, path: string): Structural {
+  const branches = branchesOf(source);
+  const values = branches.filter((branch) => typesOf(branch)[0] !== "null");
+  const [first] = values;
+  if (!first) throw fieldError(path, "accepts no value other than null. Remove it.");
+  let shape: Structural;
+  if (values.length === 1 && first === source) return singleTypeOf(source, path);
+  if (values.length === 1) shape = toStructural(first, path);
+  else {
+    const members = values.map((branch) => ({
+      schema: toStructural(branch, path),
+      closed: branch.additionalProperties === false,
+    }));
+    shape = mergeUnion(members, path, { exclusive: "oneOf" in source, notes: source });
+  }
+  if (values.length === branches.length) return shape;
+  // The server checks a null against the enum as well.
+  return { ...shape, nullable: true, ...(shape.enum && { enum: [...new Set([...shape.enum, null])] }) };
+}
+
+/** Spells each way to write a union as a list of schemas with at most one type each. */
+function branchesOf(source: JsonObject): JsonObject[] {
+  const shared = pick(
+    source,
+    Object.keys(source).filter((key) => !isNote(key) && key !== "anyOf" && key !== "oneOf"),
+  );
+  const union = unionOf(source);
+  if (union) {
+    const flatten = (branch: JsonObject) =>
+      Object.keys(branch).some(isNote) ? [branch] : branchesOf(branch);
+    return union.flatMap((branch) => flatten({ ...shared, ...branch }));
+  }
+  const types = typesOf(source);
+  if (types.length <= 1) return [source];
+  const values = Array.isArray(source.enum) ? (source.enum as unknown[]) : undefined;
+  const isOf = (type: string) => (value: unknown) => typeOfValue(value) === type || typeof value === type;
+  return types.map((type) => ({ ...shared, type, ...(values && { enum: values.filter(isOf(type)) }) }));
+}
+
+function singleTypeOf(source: JsonObject, path: string): Structural {
+  const [type] = typesOf(source);
+  const values = "const" in source ? [source.const] : source.enum;
+  const base = { type, ...(Array.isArray(values) && { enum: values }) };
+  switch (type) {
+    case undefined:
+      return source[intOrString] ? {} : { [preserveUnknown]: true, nullable: true };
+    case "string":
+      return { ...base, ...stringRules(source, path) };
+    case "integer":
+    case "number":
+      return { ...base, ...numberRules(source) };
+    case "array":
+      return { ...base, ...arrayRules(source, path) };
+    case "object":
+      return { ...base, ...objectRules(source, path) };
+    default:
+      return base;
+  }
+}
+
+/** Formats that the server checks. It warns about others, and validators give a pattern for most of them. */
+const stringFormats = new Set(
+  (
+    "bsonobjectid uri email hostname ipv4 ipv6 cidr mac uuid uuid3 uuid4 uuid5 isbn isbn10 isbn13 creditcard ssn " +
+    "hexcolor rgbcolor byte password date duration datetime date-time k8s-short-name k8s-long-name"
+  ).split(" "),
+);
+
+function stringRules(source: JsonObject, path: string): Structural {
+  const format = typeof source.format === "string" ? source.format : undefined;
+  const sources = [source.pattern ?? []].flat() as string[];
+  const patterns = format === "quantity" ? [quantityPattern] : [];
+  for (const original of sources) {
+    const translated = /\\[pP]\{[^}=]{3,}\}/.test(original) && format ? { lacks: "" } : toRe2(original);
+    if ("pattern" in translated) patterns.push(translated.pattern);
+    // A validator's own pattern for a format is not the user's to change. It is still checked on reading.
+    else if (!format || format === "regex" || sources.length > 1) {
+      throw fieldError(
+        path,
+        `has the pattern /${original}/, but the server's regular expressions (RE2) lack ${translated.lacks}. ` +
+          "Rewrite it, or check it in a refinement.",
+      );
+    }
+  }
+  // Validators mean ISO 8601 by "duration" and give a pattern with it. The server means Go's "1h30m".
+  const isKnown = format !== undefined && stringFormats.has(format) && !(format === "duration" && sources[0]);
+  const [pattern, ...more] = patterns;
+  return {
+    ...pick(source, ["minLength", "maxLength"]),
+    ...(isKnown && { format }),
+    ...(pattern !== undefined && { pattern }),
+    ...(more.length > 0 && { allOf: more.map((other) => ({ pattern: other })) }),
+  };
+}
+
+function numberRules(source: JsonObject): Structural {
+  const rules = pick(source, ["minimum", "maximum", "multipleOf"]);
+  const { exclusiveMinimum: above, exclusiveMaximum: below, format } = source;
+  if (typeof above === "number" && above >= (rules.minimum ?? -Infinity)) {
+    Object.assign(rules, { minimum: above, exclusiveMinimum: true });
+  }
+  if (typeof below === "number" && below <= (rules.maximum ?? Infinity)) {
+    Object.assign(rules, { maximum: below, exclusiveMaximum: true });
+  }
+  if (format === "int32") {
+    // The server refuses every value of a field whose bound does not fit its format.
+    rules.minimum = Math.max(rules.minimum ?? -Infinity, -(2 ** 31));
+    rules.maximum = Math.min(rules.maximum ?? Infinity, 2 ** 31 - 1);
+  }
+  if (typeof format === "string" && ["int32", "int64", "float", "double"].includes(format))
+    rules.format = format;
+  return rules;
+}
+
+function arrayRules(source: JsonObject, path: string): Structural {
+  return {
+    items: toStructural(source.items, `${path}[*]`),
+    ...pick(source, ["minItems", "maxItems"]),
+    ...(source.uniqueItems === true && { "x-kubernetes-list-type": "set" }),
+  };
+}
+
+function objectRules(source: JsonObject, path: string): Structural {
+  const rules = pick(source, ["minProperties", "maxProperties"]);
+  if (Array.isArray(source.required) && source.required.length > 0)
+    rules.required = source.required as string[];
+  let fields = Object.entries(isRecord(source.properties) ? source.properties : {});
+  let others = source.additionalProperties ?? !("properties" in source);
+
+  const keys = isRecord(source.propertyNames) ? source.propertyNames : {};
+  const names = "const" in keys ? [keys.const] : keys.enum;
+  if (Array.isArray(names)) {
+    fields = [...names.map((name): [string, unknown] => [String(name), others]), ...fields];
+    others = false;
+  } else if (["pattern", "format", "minLength", "maxLength", "allOf", "anyOf"].some((key) => key in keys)) {
+    throw fieldError(path, "restricts its keys, and a CRD cannot. Use a CEL rule or a refinement for that.");
+  }
+
+  if (fields.length > 0) {
+    rules.properties = Object.fromEntries(
+      fields.map(([name, field]) => [name, toStructural(field, `${path}.${name}`)]),
+    );
+  }
+  if (others === false) return rules;
+  const values = toStructural(others, `${path}[*]`);
+  if (values.type === undefined && values[preserveUnknown]) return { ...rules, [preserveUnknown]: true };
+  if (fields.length === 0) return { ...rules, additionalProperties: values };
+  throw fieldError(
+    path,
+    "has both named fields and a type for other keys, and a CRD takes one or the other.",
+  );
+}
+
+/** Folds an intersection into one schema, in which `pattern` may be a list. */
+function flattenAllOf(schema: JsonObject, path: string): JsonObject {
+  const { allOf, ...merged } = schema;
+  if (!Array.isArray(allOf)) return schema;
+  for (const part of allOf.filter(isRecord)) {
+    for (const [key, value] of Object.entries(flattenAllOf(part, path))) {
+      if (isNote(key) && key in schema) continue;
+      merged[key] = key in merged ? intersect(key, merged[key], value, path) : value;
+    }
+  }
+  return merged;
+}
+
+function intersect(key: string, a: unknown, b: unknown, path: string): unknown {
+  if (JSON.stringify(a) === JSON.stringify(b) || key === "description" || key === "title") return a;
+  if (["pattern", "required", "x-kubernetes-validations"].includes(key)) return [...new Set([a, b].flat())];
+  if (/^(min|exclusiveMin)/.test(key)) return Math.max(Number(a), Number(b));
+  if (/^(max|exclusiveMax)/.test(key)) return Math.min(Number(a), Number(b));
+  if (key === "properties" && isRecord(a) && isRecord(b)) {
+    const both = (name: string) => ({ allOf: [ownField(a, name), ownField(b, name)] });
+    return Object.fromEntries(Object.keys({ ...a, ...b }).map((name) => [name, both(name)]));
+  }
+  throw fieldError(path, `is an intersection whose sides differ in "${key}". Write it as one schema.`);
+}
+
+function checkListType(list: Structural, path: string): void {
+  const listType = list["x-kubernetes-list-type"];
+  if (listType === undefined) return;
+  if (!list.items) throw fieldError(path, "has a list type or list-map keys, but is not an array.");
+  if (listType !== "map") return;
+  const keys = list["x-kubernetes-list-map-keys"];
+  if (!Array.isArray(keys) || keys.length === 0) {
+    throw fieldError(path, 'is a list map, so it needs keys, as in "x-kubernetes-list-map-keys": ["name"].');
+  }
+  for (const key of keys as string[]) {
+    const field = ownField(list.items.properties, key);
+    const isScalar =
+      field !== undefined && field.type !== "object" && field.type !== "array" && !field.nullable;
+    if (isScalar && (list.items.required?.includes(key) || "default" in field)) continue;
+    throw fieldError(
+      `${path}[*].${key}`,
+      "is a list-map key, so it must be a string, number or boolean that is required or has a default.",
+    );
+  }
+}
