@@ -1,0 +1,97 @@
+import type { IncomingHttpHeaders } from "node:http";
+
+export const writeVerbs = ["create", "update", "patch", "apply", "delete", "deletecollection"] as const;
+export const verbs = ["get", "list", "watch", ...writeVerbs] as const;
+export type Verb = (typeof verbs)[number];
+
+/** A request as Kubernetes sees it. A part that it lacks is the empty string. It holds no body or token. */
+export interface RelayedRequest {
+  readonly verb: Verb;
+  readonly group: string;
+  /** The plural, such as `configmaps`. Empty for discovery and other paths that name no resource. */
+  readonly resource: string;
+  readonly subresource: string;
+  readonly namespace: string;
+  /** For a create, the name in its body. For a list or watch, the name in its field selector. */
+  readonly name: string;
+  readonly path: string;
+  readonly query: Readonly<Record<string, string | undefined>>;
+  readonly userAgent: string;
+  /** What the server or a fault answered, even if that reply was then lost. `undefined` until then. */
+  readonly status: number | undefined;
+}
+
+/** The relay's own view, in which it fills in the status. */
+export type RequestRecord = Omit<RelayedRequest, "status"> & { status: number | undefined };
+
+interface Incoming {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: IncomingHttpHeaders;
+}
+
+export function describeRequest({ method, url, headers }: Incoming, body: Buffer): RequestRecord {
+  const [path = "", ...search] = url.split("?");
+  const query = Object.fromEntries(new URLSearchParams(search.join("?")));
+  const target = parsePath(path);
+  const verb = verbOf(method, target, query, headers);
+  let { name } = target;
+  if (verb === "create") name ||= nameInBody(body);
+  if (verb === "list" || verb === "watch") {
+    name = /(?:^|,)metadata\.name==?([^,]*)/.exec(query.fieldSelector ?? "")?.[1] ?? "";
+  }
+  return { verb, ...target, name, path, query, userAgent: headers["user-agent"] ?? "", status: undefined };
+}
+
+type Target = Pick<RelayedRequest, "group" | "resource" | "subresource" | "namespace" | "name">;
+
+function parsePath(path: string): Target {
+  const [root, ...rest] = path.split("/").filter(Boolean).map(decode);
+  const group = root === "apis" ? (rest.shift() ?? "") : "";
+  const parts = root === "api" || root === "apis" ? rest.slice(1) : [];
+  // namespaces/x/status is a part of the Namespace x, not a resource inside it.
+  const inNamespace = parts[0] === "namespaces" && !["status", "finalize", undefined].includes(parts[2]);
+  const namespace = inNamespace ? (parts[1] ?? "") : "";
+  const [resource = "", name = "", subresource = ""] = inNamespace ? parts.slice(2) : parts;
+  return { group, resource, subresource, namespace, name };
+}
+
+function verbOf(
+  method: string,
+  target: Target,
+  query: RelayedRequest["query"],
+  headers: IncomingHttpHeaders,
+): Verb {
+  const isCollection = target.resource !== "" && target.name === "";
+  switch (method) {
+    case "POST":
+      return "create";
+    case "PUT":
+      return "update";
+    case "PATCH":
+      return headers["content-type"]?.startsWith("application/apply-patch") ? "apply" : "patch";
+    case "DELETE":
+      return isCollection ? "deletecollection" : "delete";
+    default:
+      if (!isCollection) return "get";
+      return /^(false|0)$/i.test(query.watch ?? "false") ? "list" : "watch";
+  }
+}
+
+function decode(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}
+
+function nameInBody(body: Buffer): string {
+  try {
+    const { name } = (JSON.parse(body.toString()) as { metadata: { name?: unknown } }).metadata;
+    return typeof name === "string" ? name : "";
+  } catch {
+    // What is wrong with a body is for the server to say.
+    return "";
+  }
+}
