@@ -1,0 +1,103 @@
+import { resolveConfig } from "../config/load-config.js";
+import { openCredentials } from "../config/open-credentials.js";
+import { systemClock, type Clock } from "../core/clock.js";
+import { UsageError } from "../core/errors.js";
+import { checkNumber, checkOptions } from "../core/options.js";
+import { defaultLogger } from "../logging/default-logger.js";
+import type { Caller, Sender } from "./caller.js";
+import { Discovery } from "./discovery.js";
+import { Identity } from "./identity.js";
+import type { ClientOptions, DeriveOptions, ServiceAccountOptions } from "./options.js";
+import { segment } from "./paths.js";
+import { RateLimiter } from "./rate-limiter.js";
+import { serviceAccountLogin } from "./service-account.js";
+import { Warnings } from "./warnings.js";
+
+const defaultTimeoutMs = 60_000;
+const sharedNames = ["qps", "burst", "userAgent", "fieldManager"];
+const rootNames = ["config", ...sharedNames, "timeoutMs", "logger", "clock", "instruments"];
+const deriveNames = ["serviceAccount", ...sharedNames, "signal", "guard", "author", "onWrite"];
+
+export function rootCaller(options: ClientOptions): Caller {
+  checkOptions("new Client", options, rootNames);
+  checkNumber("new Client", "timeoutMs", options.timeoutMs, { min: 1 });
+  const { clock = systemClock, logger = defaultLogger(), instruments = {}, fieldManager } = options;
+  const { timeoutMs = defaultTimeoutMs, userAgent = `keelson/node-${process.versions.node}` } = options;
+  if (typeof userAgent !== "string" || !/^[!-~]([ -~]*[!-~])?$/.test(userAgent)) {
+    throw new UsageError(`new Client: userAgent must be printable ASCII, such as "my-operator/1.2".`);
+  }
+  const login = async () => {
+    const config = await resolveConfig(options.config);
+    return { config, credentials: openCredentials(config, { clock, logger }) };
+  };
+  const unlimited: Sender = {
+    identity: new Identity(login, clock),
+    clock,
+    instruments,
+    warnings: new Warnings(logger),
+    timeoutMs,
+    userAgent,
+    limiter: undefined,
+    signals: [],
+    guards: [],
+  };
+  return {
+    ...unlimited,
+    limiter: limiterFor("new Client", clock, options),
+    logger,
+    discovery: new Discovery(unlimited),
+    fieldManager,
+    author: undefined,
+    observers: new Set(),
+    onWrite: [],
+  };
+}
+
+export function derivedCaller(parent: Caller, options: DeriveOptions): Caller {
+  checkOptions("client.derive", options, deriveNames);
+  const { serviceAccount, qps, burst, signal, guard, onWrite } = options;
+  const account = serviceAccount === undefined ? undefined : toAccount(serviceAccount);
+  let { userAgent, limiter } = parent;
+  if (options.userAgent) userAgent = extend(userAgent, options.userAgent);
+  if (account) userAgent = extend(userAgent, `serviceaccount:${account.name}`);
+  if (qps !== undefined || burst !== undefined) {
+    limiter = limiterFor("client.derive", parent.clock, { qps: qps ?? limiter?.qps, burst });
+  }
+  return {
+    ...parent,
+    identity: account ? accountIdentity(parent, account) : parent.identity,
+    userAgent,
+    limiter,
+    fieldManager: options.fieldManager ?? parent.fieldManager,
+    author: options.author ?? parent.author,
+    signals: signal ? [...parent.signals, signal] : parent.signals,
+    guards: guard ? [...parent.guards, guard] : parent.guards,
+    onWrite: onWrite ? [...parent.onWrite, onWrite] : parent.onWrite,
+  };
+}
+
+function extend(userAgent: string, suffix: string): string {
+  return `${userAgent}/${suffix.replace(/[^!-~]/g, "_")}`;
+}
+
+function limiterFor(where: string, clock: Clock, { qps, burst }: Pick<ClientOptions, "qps" | "burst">) {
+  checkNumber(where, "qps", qps);
+  checkNumber(where, "burst", burst, { min: qps ? 1 : 0, integer: true });
+  if (burst && qps === undefined)
+    throw new UsageError(`${where}: burst limits nothing unless qps is set too.`);
+  return qps ? new RateLimiter(clock, qps, burst) : undefined;
+}
+
+function toAccount(given: string | ServiceAccountOptions): ServiceAccountOptions {
+  const account = typeof given === "string" ? { name: given } : given;
+  checkOptions("serviceAccount", account, ["name", "namespace", "create"]);
+  segment("act as a service account", "name", account.name);
+  if (account.namespace !== undefined) segment("act as a service account", "namespace", account.namespace);
+  return account;
+}
+
+function accountIdentity(parent: Caller, account: ServiceAccountOptions): Identity {
+  // A token serves every call of the new client, so no one caller's guard, signal or authorship applies to it.
+  const issuer: Caller = { ...parent, signals: [], guards: [], onWrite: [], author: undefined };
+  return new Identity(() => serviceAccountLogin(issuer, account), parent.clock, parent.identity);
+}

@@ -1,0 +1,203 @@
+import type { OutgoingHttpHeaders } from "node:http";
+import type { Credential } from "../config/credentials.js";
+import { abortable, LinkedAbort } from "../core/async.js";
+import { pause } from "../core/clock.js";
+import { ApiError, UsageError } from "../core/errors.js";
+import type { JsonObject } from "../core/json.js";
+import { parseObject, readBody, unexpectedReply } from "./body.js";
+import type { Sender } from "./caller.js";
+import { connectionError, refusal, statusOf } from "./failures.js";
+import type { Link } from "./identity.js";
+import { redactorFor } from "./redact.js";
+import { RetryBudget, type Repeat } from "./retry.js";
+import { failureAt, TransportFailure, type Reply } from "./transport/exchange.js";
+
+export interface Request {
+  /** Completes "Cannot …" in an error, as in `get Pod default/web`. */
+  readonly action: string;
+  readonly method: string;
+  /** With the query, and without the server's prefix. */
+  readonly path: string;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+  readonly body?: Uint8Array | undefined;
+  readonly signal: AbortSignal | undefined;
+  readonly repeat: Repeat;
+  /** The body is handed over unread, and no deadline covers it. */
+  readonly streams?: boolean | undefined;
+  /** A watch is exempt from the rate limit. */
+  readonly watch?: boolean | undefined;
+}
+
+const maxErrorBytes = 8 * 2 ** 20;
+
+/** One request with all of its attempts. */
+export class Call {
+  readonly #sender: Sender;
+  readonly #request: Request;
+  readonly #writes: boolean;
+  #sent = false;
+  #possibleEffects = 0;
+
+  constructor(sender: Sender, request: Request) {
+    this.#sender = sender;
+    this.#request = request;
+    this.#writes = request.method !== "GET" && request.method !== "HEAD";
+  }
+
+  get sent(): boolean {
+    return this.#sent;
+  }
+
+  /** How many attempts went out and were not certainly refused, a successful one included. */
+  get possibleEffects(): number {
+    return this.#possibleEffects;
+  }
+
+  async object(): Promise<JsonObject> {
+    const { bytes } = await this.whole();
+    const object = parseObject(bytes.toString());
+    if (!object) throw unexpectedReply(this.#request.action);
+    return object;
+  }
+
+  async whole(): Promise<{ reply: Reply; bytes: Buffer }> {
+    const scope = this.#scope();
+    try {
+      return await this.#run(scope, async (reply) => ({
+        reply,
+        bytes: await readBody(reply, this.#request.action),
+      }));
+    } finally {
+      scope.release();
+    }
+  }
+
+  /** Resolves when the headers have come. Read the chunks to their end or abort the scope. */
+  async stream(): Promise<{ reply: Reply; chunks: AsyncIterable<Buffer>; scope: LinkedAbort }> {
+    const scope = this.#scope();
+    try {
+      const reply = await this.#run(scope, (answer) => Promise.resolve(answer));
+      return { reply, chunks: this.#chunks(reply, scope), scope };
+    } catch (error) {
+      scope.release();
+      throw error;
+    }
+  }
+
+  #scope(): LinkedAbort {
+    const { signal, action } = this.#request;
+    if (signal !== undefined && typeof signal.addEventListener !== "function") {
+      throw new UsageError(`Cannot ${action}: signal must be an AbortSignal, such as controller.signal.`);
+    }
+    return new LinkedAbort(signal, ...this.#sender.signals, this.#sender.identity.signal);
+  }
+
+  async *#chunks(reply: Reply, scope: LinkedAbort): AsyncGenerator<Buffer> {
+    try {
+      yield* reply.body;
+      scope.signal.throwIfAborted();
+    } catch (error) {
+      scope.signal.throwIfAborted();
+      throw this.#explain(error, await this.#sender.identity.link());
+    } finally {
+      scope.abort();
+    }
+  }
+
+  async #run<T>({ signal }: LinkedAbort, read: (reply: Reply) => Promise<T>): Promise<T> {
+    const { identity, clock } = this.#sender;
+    signal.throwIfAborted();
+    const link = await abortable(identity.link(), signal);
+    const budget = new RetryBudget(this.#request.repeat);
+    for (let retry = 0; ; retry++) {
+      if (this.#sender.limiter && !this.#request.watch) await this.#throttle(link, signal);
+      const credential = await link.credentials.current({ signal });
+      try {
+        return await this.#attempt({ link, credential, signal, retry }, read);
+      } catch (error) {
+        signal.throwIfAborted();
+        const next = budget.after(error);
+        const again =
+          next === "reauthenticate"
+            ? await link.credentials.rejected(credential, { signal })
+            : next !== "fail";
+        if (!again) throw this.#explain(error, link);
+        if (typeof next === "number" && next > 0) await pause(clock, next, signal);
+        signal.throwIfAborted();
+      }
+    }
+  }
+
+  async #throttle({ transport }: Link, signal: AbortSignal): Promise<void> {
+    const { limiter, clock, instruments } = this.#sender;
+    if (!limiter || limiter.tryTake()) return;
+    const start = clock.now();
+    await limiter.take(signal);
+    const { host } = transport.destination.server;
+    instruments.throttled?.({ method: this.#request.method, host }, clock.now() - start);
+  }
+
+  async #attempt<T>(attempt: Attempt, read: (reply: Reply) => Promise<T>): Promise<T> {
+    const { clock, timeoutMs, warnings } = this.#sender;
+    const { action, path, body, streams } = this.#request;
+    const effectsBefore = this.#possibleEffects;
+    const limit = new LinkedAbort(attempt.signal);
+    const cancelDeadline = clock.after(timeoutMs, () => {
+      const late = Object.assign(new Error(`the deadline of ${timeoutMs} ms passed`), { code: "ETIMEDOUT" });
+      limit.abort(failureAt(this.#possibleEffects > effectsBefore ? "sent" : "connect", late));
+    });
+    try {
+      const reply = await this.#exchange(attempt, limit.signal);
+      const { status, headers } = reply;
+      if (status >= 400 && status < 500) this.#possibleEffects = effectsBefore;
+      if (headers.warning) warnings.report(headers.warning, action, redactorFor(path, body));
+      if (status < 200 || status > 299) {
+        // The code says enough even if the explanation is lost.
+        const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
+        throw refusal(action, statusOf(reply, text), redactorFor(path, body));
+      }
+      const result = await read(reply);
+      if (!streams) limit.release();
+      return result;
+    } catch (thrown) {
+      const error: unknown =
+        limit.signal.aborted && !(thrown instanceof ApiError) ? limit.signal.reason : thrown;
+      if (error instanceof TransportFailure && error.stage !== "sent") this.#possibleEffects = effectsBefore;
+      limit.abort(error);
+      throw error;
+    } finally {
+      cancelDeadline();
+    }
+  }
+
+  #exchange({ link, credential, retry }: Attempt, signal: AbortSignal): Promise<Reply> {
+    const { instruments, guards, userAgent } = this.#sender;
+    const { method, path, body, streams, watch = false } = this.#request;
+    const headers: OutgoingHttpHeaders = { accept: "application/json", "user-agent": userAgent };
+    if (!streams && !link.config.disableCompression) headers["accept-encoding"] = "gzip";
+    if (body) headers["content-length"] = body.length;
+    Object.assign(headers, this.#request.headers, credential.headers);
+    const onSend = () => {
+      if (this.#writes) for (const guard of guards) guard();
+      this.#sent = true;
+      this.#possibleEffects++;
+    };
+    const exchange = { method, path: link.prefix + path, headers, body, signal, onSend };
+    const send = async () => link.transport.send(exchange, credential.tls);
+    if (!instruments.aroundRequest) return send();
+    const { host } = link.transport.destination.server;
+    return instruments.aroundRequest({ method, host, path: path.split("?", 1)[0] ?? "", watch, retry }, send);
+  }
+
+  #explain(error: unknown, { transport: { destination } }: Link): unknown {
+    if (!(error instanceof TransportFailure)) return error;
+    return connectionError(error, { action: this.#request.action, writes: this.#writes, destination });
+  }
+}
+
+interface Attempt {
+  readonly link: Link;
+  readonly credential: Credential;
+  readonly signal: AbortSignal;
+  readonly retry: number;
+}

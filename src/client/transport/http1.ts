@@ -1,0 +1,102 @@
+import { Agent, request, type ClientRequestArgs, type IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { onAbort } from "../../core/async.js";
+import { toError } from "../../core/errors.js";
+import { failureAt, type Exchange, type Reply } from "./exchange.js";
+
+/** Below the idle limit of common load balancers, so that we close first and no write meets a closing socket. */
+const idleSocketMs = 30_000;
+/** Under TLS 1.3, a refusal of our certificate arrives after the handshake seems complete. */
+const certificateAlert = /^ERR_SSL_.*ALERT.*(CERTIFICATE|UNKNOWN_CA)/;
+
+/** HTTP/1.1 with keep-alive, for plain HTTP and for servers and proxies that do not offer HTTP/2. */
+export class Http1Connections extends Agent {
+  readonly #server: URL;
+  readonly #dial: () => Promise<Socket>;
+  #spare: Socket | undefined;
+  #retired = false;
+
+  /** `spare` is the socket on which the server chose HTTP/1.1. */
+  constructor(server: URL, dial: () => Promise<Socket>, spare?: Socket) {
+    super({ keepAlive: true, timeout: idleSocketMs });
+    this.#server = server;
+    this.#dial = dial;
+    this.#spare = spare?.unref();
+  }
+
+  get idle(): boolean {
+    return Object.keys(this.sockets).length === 0;
+  }
+
+  override createConnection(
+    _: ClientRequestArgs,
+    done?: (error: Error | null, socket: Duplex) => void,
+  ): Duplex | undefined {
+    const spare = this.#spare;
+    this.#spare = undefined;
+    if (spare?.writable) return spare.ref();
+    this.#dial().then(
+      (socket) => done?.(null, socket),
+      (error: unknown) => (done as ((error: Error) => void) | undefined)?.(toError(error)),
+    );
+    return undefined;
+  }
+
+  send({ method, path, headers, body, signal, onSend }: Exchange): Promise<Reply> {
+    signal.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const outgoing = request({
+        agent: this,
+        method,
+        path,
+        headers: { ...headers, host: this.#server.host },
+      });
+      const fail = (reason: unknown) => {
+        reject(toError(reason));
+        outgoing.destroy();
+      };
+      const release = onAbort(signal, () => fail(signal.reason));
+      outgoing.once("close", () => {
+        release();
+        if (this.#retired) setImmediate(() => this.retire());
+      });
+      outgoing.on("error", (error: NodeJS.ErrnoException) => {
+        reject(failureAt(certificateAlert.test(error.code ?? "") ? "tls" : "sent", error));
+      });
+      outgoing.once("socket", () => {
+        try {
+          signal.throwIfAborted();
+          onSend();
+          outgoing.end(body);
+        } catch (error) {
+          fail(error);
+        }
+      });
+      outgoing.once("response", (incoming) => {
+        const { statusCode: status = 0, headers: received } = incoming;
+        resolve({ status, headers: received, body: read(incoming), pinged: false });
+      });
+    });
+  }
+
+  /** Closes each socket as soon as it has no request. */
+  retire(): void {
+    this.#retired = true;
+    this.#spare?.destroy();
+    for (const socket of Object.values(this.freeSockets).flat()) socket?.destroy();
+  }
+
+  override destroy(): void {
+    this.retire();
+    super.destroy();
+  }
+}
+
+async function* read(incoming: IncomingMessage): AsyncGenerator<Buffer> {
+  try {
+    yield* incoming as AsyncIterable<Buffer>;
+  } catch {
+    throw failureAt("sent", "the connection was closed");
+  }
+}
