@@ -57,7 +57,7 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface GetOptions<Sub = string, MetadataOnly = boolean> extends CallOptions {
+export interface GetOptions<Sub = string | undefined, MetadataOnly = boolean> extends CallOptions {
   /** Such as `status` or `scale`. */
   readonly subresource?: Sub | undefined;
   /** Fetch only `apiVersion`, `kind` and `metadata`. Default: false. */
@@ -94,7 +94,7 @@ export interface WatchOptions<MetadataOnly = boolean> extends ListOptions<Metada
   readonly onOpen?: ((stream: { readonly pinged: boolean }) => void) | undefined;
 }
 
-export interface WriteOptions<Sub = string> extends CallOptions {
+export interface WriteOptions<Sub = string | undefined> extends CallOptions {
   /** Such as `status`, `scale` or `eviction`. */
   readonly subresource?: Sub | undefined;
   /** Default: the client's. */
@@ -105,7 +105,7 @@ export interface WriteOptions<Sub = string> extends CallOptions {
   readonly fieldValidation?: "Strict" | "Warn" | "Ignore" | undefined;
 }
 
-export interface ApplyOptions<Sub = string> extends WriteOptions<Sub> {
+export interface ApplyOptions<Sub = string | undefined> extends WriteOptions<Sub> {
   /** Take over fields that other managers own. Default: false, which makes that a ConflictError. */
   readonly force?: boolean | undefined;
 }
