@@ -131,7 +131,7 @@ function statusSchema(validator: Validator): Structural {
 
 export function listOf<T>(option: string, value: readonly T[] | undefined): readonly T[] {
   if (value === undefined) return [];
-  if (Array.isArray(value as unknown)) return value;
+  if (Array.isArray(value)) return value as readonly T[];
   throw new UsageError(`${option} must be an array.`);
 }
 

@@ -1,0 +1,62 @@
+import { parseAllDocuments, LineCounter, visit, type Document } from "yaml";
+import { resolvePlainScalar } from "../../config/yaml-scalars.js";
+import { UsageError } from "../../core/errors.js";
+
+/** The documents of a YAML or JSON text, with the values that kubectl would read. */
+export function parseDocuments(text: string, source: string): unknown[] {
+  const clean = text.replace(/^\uFEFF/gm, "").replace(/\r\n?/g, "\n");
+  return parseJsonStream(clean) ?? parseYamlStream(clean, source);
+}
+
+/** One JSON value, or several as jq prints them. This is far cheaper than reading them as YAML. */
+function parseJsonStream(text: string): unknown[] | undefined {
+  if (!/^\s*[{[]/.test(text)) return undefined;
+  for (const parts of [[text], text.split(/(?<=\})\n+(?=\{)/)]) {
+    try {
+      return parts.map((part): unknown => JSON.parse(part));
+    } catch {
+      // It may be YAML in flow style, and if not, that parser says where the mistake is.
+    }
+  }
+  return undefined;
+}
+
+function parseYamlStream(text: string, source: string): unknown[] {
+  const lineCounter = new LineCounter();
+  const documents = parseAllDocuments(text, {
+    schema: "failsafe",
+    merge: true,
+    uniqueKeys: false,
+    strict: false,
+    prettyErrors: false,
+    logLevel: "silent",
+    lineCounter,
+  });
+  const refuse = (offset: number, problem: string) => {
+    const { line, col } = lineCounter.linePos(offset);
+    const remedy = /^\s*\{\{/m.test(text)
+      ? "If it is a Helm template, render it first."
+      : "Correct it there.";
+    return new UsageError(`${source}:${line}:${col}: this is not valid YAML or JSON (${problem}). ${remedy}`);
+  };
+  return documents.map((document) => {
+    const [error] = document.errors;
+    // Messages may quote the source, and a bundle of manifests may hold Secrets.
+    if (error) throw refuse(error.pos[0], error.code.toLowerCase().replaceAll("_", " "));
+    try {
+      return valueOf(document);
+    } catch {
+      throw refuse(document.range[0], "an alias in this document has no anchor, or expands too far");
+    }
+  });
+}
+
+function valueOf(document: Document): unknown {
+  visit(document, {
+    Scalar(_, node) {
+      const isText = node.tag === "tag:yaml.org,2002:str" || node.type !== "PLAIN";
+      if (!isText && typeof node.value === "string") node.value = resolvePlainScalar(node.value);
+    },
+  });
+  return document.toJS({ maxAliasCount: 1000 });
+}
