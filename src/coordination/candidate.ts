@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { formatMicroTime } from "../core/clock.js";
 import { ConflictError, NotFoundError } from "../core/errors.js";
-import { within, type Lease, type LeaseStore, type NewLease } from "./lease-store.js";
+import type { ObjectMeta } from "../core/object.js";
+import { within, type Lease, type LeaseStore } from "./lease-store.js";
 import type { Coordination, Timing } from "./options.js";
 
 /** What the Lease logic runs on. It knows no client, so that whole fleets can be simulated. */
@@ -56,7 +57,7 @@ export class Candidate {
     return holderOf(lease) === this.identity;
   }
 
-  create(metadata: NewLease["metadata"], signal?: AbortSignal): Promise<Lease> {
+  create(metadata: ObjectMeta, signal?: AbortSignal): Promise<Lease> {
     const now = formatMicroTime(this.#setting.clock.date());
     const spec = { ...this.#claim(), acquireTime: now, renewTime: now, leaseTransitions: 0 };
     return this.#setting.store.create({ metadata, spec }, signal);
