@@ -1,4 +1,5 @@
 import { BlockList, isIP } from "node:net";
+import { domainToASCII } from "node:url";
 import { type Config, ConfigError, type Environment } from "./config.js";
 
 const schemes = ["http:", "https:", "socks5:", "socks5h:"];
@@ -47,15 +48,17 @@ function matches(entry: string, host: string, port: string): boolean {
   if (!name || (onlyPort && onlyPort !== port)) return false;
   if (isIP(name)) return inSubnet(host, name, isIP(name) === 4 ? 32 : 128);
   if (isIP(host)) return false;
+  const domain = domainToASCII(name.replace(/^\*\./, "."));
+  if (!domain) return false;
   // A leading dot means subdomains only.
-  const domain = name.replace(/^\*\./, ".");
   return domain.startsWith(".") ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
 }
 
 function inSubnet(host: string, network: string, bits: number): boolean {
-  const family = (address: string) => (isIP(address) === 4 ? "ipv4" : "ipv6");
-  if (!isIP(host) || !isIP(network) || bits > (isIP(network) === 4 ? 32 : 128)) return false;
+  const version = isIP(network);
+  if (!version || version !== isIP(host) || bits > (version === 4 ? 32 : 128)) return false;
+  const family = version === 4 ? "ipv4" : "ipv6";
   const subnet = new BlockList();
-  subnet.addSubnet(network, bits, family(network));
-  return subnet.check(host, family(host));
+  subnet.addSubnet(network, bits, family);
+  return subnet.check(host, family);
 }
