@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { rmSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { type Deferred, deferred, ignore } from "../core/async.js";
@@ -30,7 +31,7 @@ function close() {
 for (const event of ["disconnect", "SIGTERM", "SIGINT", "SIGHUP", "uncaughtException"]) process.on(event, close);
 process.on("message", ({ id, command, args, env, log }) => {
   if (closing) return;
-  const output = fs.openSync(log, "w");
+  const output = fs.openSync(log, "a");
   const child = spawn(command, args, { cwd: folder, env, stdio: ["ignore", output, output] });
   fs.closeSync(output);
   children.add(child);
@@ -155,6 +156,8 @@ export class Supervisor {
     const id = this.#nextId++;
     const child = new Supervised(name, join(this.#folder, `${name}.log`));
     if (this.#process.connected) {
+      // Done here and at once, so that nobody takes the last run's log for this one's.
+      rmSync(child.logPath, { force: true });
       this.#running.set(id, child);
       this.#process.send({ id, command, args, env, log: child.logPath }, ignore);
     } else {
@@ -173,7 +176,10 @@ export class Supervisor {
     switch (report.type) {
       case "ready":
         this.#folder = report.folder;
-        return this.#ready.resolve();
+        {
+          this.#ready.resolve();
+          return;
+        }
       case "started":
         return this.#running.get(report.id)?.pid.resolve(report.pid);
       case "ended":

@@ -1,3 +1,5 @@
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, inject } from "vitest";
 import { Client } from "../../src/client/client.js";
 import type { Config } from "../../src/config/config.js";
@@ -9,7 +11,7 @@ const Namespace = defineKind({ apiVersion: "v1", kind: "Namespace", plural: "nam
 
 /** The cluster that the whole run shares. Call it at the top of a file, and use it in tests and hooks. */
 export function useCluster() {
-  const { kubeconfigPath, hasControllerManager, kubectl } = inject("cluster");
+  const { kubeconfigPath, hasControllerManager, kubectl, refreshSocket } = inject("cluster");
   let connection: { config: Config; client: Client } | undefined;
   const connected = () => {
     if (!connection) throw new Error("The shared cluster can be used only inside tests and hooks.");
@@ -37,7 +39,11 @@ export function useCluster() {
       const created = await connected().client.create(Namespace, { metadata: { generateName: "test-" } });
       return created.metadata.name;
     },
-    /** Resolves once the kinds are served. The garbage collector notices them up to 30 s later. */
-    install: (...crds: CrdSource[]) => installCrds(connected().client, crds.flat()),
+    /** Resolves once the kinds are served and the garbage collector has been restarted to cover them. */
+    async install(...crds: CrdSource[]): Promise<void> {
+      await installCrds(connected().client, crds.flat());
+      const problem = await text(connect(refreshSocket));
+      if (problem) throw new Error(problem);
+    },
   };
 }

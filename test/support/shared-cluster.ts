@@ -1,9 +1,17 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { join } from "node:path";
 import type { TestProject } from "vitest/node";
 import { startCluster } from "../../src/testing/control-plane/start-cluster.js";
 
 declare module "vitest" {
   interface ProvidedContext {
-    cluster: { kubeconfigPath: string; hasControllerManager: boolean; kubectl: string | undefined };
+    cluster: {
+      kubeconfigPath: string;
+      hasControllerManager: boolean;
+      kubectl: string | undefined;
+      refreshSocket: string;
+    };
   }
 }
 
@@ -16,10 +24,22 @@ export default async function setup(project: TestProject) {
     ],
   });
   const { kubeconfigPath, hasControllerManager, controlPlane } = cluster;
-  project.provide("cluster", {
-    kubeconfigPath,
-    hasControllerManager,
-    kubectl: controlPlane.binaries.kubectl,
+
+  // Test files run in other processes. They connect here to have the garbage collector learn of new CRDs.
+  const refreshSocket = join(controlPlane.folder, "refresh");
+  const refresher = createServer((socket) => {
+    socket.on("error", () => socket.destroy());
+    controlPlane.startControllerManager().then(
+      () => socket.end(),
+      (error) => socket.end(error.message),
+    );
   });
-  return () => cluster.stop();
+  await once(refresher.listen(refreshSocket), "listening");
+
+  const { kubectl } = controlPlane.binaries;
+  project.provide("cluster", { kubeconfigPath, hasControllerManager, kubectl, refreshSocket });
+  return async () => {
+    refresher.close();
+    await cluster.stop();
+  };
 }

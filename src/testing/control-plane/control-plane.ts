@@ -5,6 +5,7 @@ import { get } from "node:https";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { abortable, ignore } from "../../core/async.js";
 import { pause, systemClock } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
 import { writeKubeconfig } from "../kubeconfig.js";
@@ -15,6 +16,8 @@ import { type Supervised, Supervisor, cleanExit } from "../supervisor.js";
 export interface ControlPlaneOptions {
   readonly binaries: Binaries;
   readonly apiServerArgs: readonly string[];
+  /** Default: there is none. */
+  readonly controllerManager?: { controllers: readonly string[]; args: readonly string[] } | undefined;
   /** Proposes a port for the API server. */
   readonly choosePort?: () => Promise<number>;
 }
@@ -35,6 +38,7 @@ export class ControlPlane {
   #etcd: Supervised | undefined;
   #apiServer: Supervised | undefined;
   #controllerManager: Supervised | undefined;
+  #managerStarted: Promise<void> = Promise.resolve();
 
   /** Starts etcd and the API server. */
   static async start(options: ControlPlaneOptions, signal?: AbortSignal): Promise<ControlPlane> {
@@ -62,6 +66,10 @@ export class ControlPlane {
   /** Holds the data, the credentials and each component's log. */
   get folder(): string {
     return this.#supervisor.folder;
+  }
+
+  get hasControllerManager(): boolean {
+    return Boolean(this.#options.controllerManager && this.binaries.controllerManager);
   }
 
   get kubeconfigPath(): string {
@@ -101,22 +109,10 @@ export class ControlPlane {
     await this.#apiServer?.kill();
   }
 
-  async startControllerManager(
-    { controllers, args }: { controllers: readonly string[]; args: readonly string[] },
-    signal?: AbortSignal,
-  ): Promise<void> {
-    const binary = this.binaries.controllerManager;
-    if (!binary) throw new Error("These control-plane binaries include no kube-controller-manager.");
-    await this.#controllerManager?.kill();
-    const manager = this.#run("kube-controller-manager", binary, controllerManagerFlags(controllers, args));
-    this.#controllerManager = manager;
-    // It serves no port, so its log is the one sign of life that holds for any choice of controllers.
-    const started = async () => {
-      const log = await readFile(manager.logPath, "utf8");
-      if (!/Started controller|Caches are synced|Starting .*controller/.test(log))
-        throw new Error("no controller has started");
-    };
-    await this.#waitFor(manager, started, signal);
+  /** Does nothing in a cluster without one. Concurrent calls take turns, so that two never run at once. */
+  startControllerManager(signal?: AbortSignal): Promise<void> {
+    this.#managerStarted = this.#managerStarted.catch(ignore).then(() => this.#replaceControllerManager());
+    return abortable(this.#managerStarted, signal);
   }
 
   /** Discards all history, so that a watch or a page from before now gets a real 410 from etcd. */
@@ -127,7 +123,7 @@ export class ControlPlane {
     await this.#etcdctl("compact", String(status.header.revision), "--physical");
   }
 
-  /** The result takes etcd back to this moment, with no revision bump, and restarts the API server. */
+  /** The result takes etcd back to this moment, with no revision bump, and restarts the rest. */
   async snapshotEtcd(): Promise<() => Promise<void>> {
     const [data, copy] = [this.#path(files.etcdData), await mkdtemp(this.#path("snapshot-"))];
     // The files of a frozen etcd are what a crash would leave, and it recovers from those.
@@ -142,6 +138,7 @@ export class ControlPlane {
       await cp(copy, data, { recursive: true });
       await this.startEtcd();
       await this.startApiServer();
+      await this.startControllerManager();
     };
   }
 
@@ -157,6 +154,21 @@ export class ControlPlane {
   #run(name: string, command: string, args: readonly string[]): Supervised {
     // Collecting garbage less often trades some memory for CPU, which tests have less of.
     return this.#supervisor.run(name, command, args, { GOGC: "200" });
+  }
+
+  async #replaceControllerManager(): Promise<void> {
+    const [binary, options] = [this.binaries.controllerManager, this.#options.controllerManager];
+    if (!binary || !options) return;
+    await this.#controllerManager?.kill();
+    const flags = controllerManagerFlags(options.controllers, options.args);
+    const manager = (this.#controllerManager = this.#run("kube-controller-manager", binary, flags));
+    // It serves no port, so its log is the one sign of life that holds for any choice of controllers.
+    const started = async () => {
+      const log = await readFile(manager.logPath, "utf8");
+      if (!/Started controller|Waiting for caches to sync/.test(log))
+        throw new Error("no controller has started");
+    };
+    await this.#waitFor(manager, started, undefined);
   }
 
   async #etcdctl(...args: string[]): Promise<string> {
@@ -180,7 +192,8 @@ export class ControlPlane {
     for (let attempt = 1; ; attempt++) {
       this.#port = await (this.#options.choosePort ?? freePort)();
       try {
-        return await this.startApiServer(signal);
+        await this.startApiServer(signal);
+        return;
       } catch (error) {
         const taken = toError(error).message.includes("address already in use");
         if (!taken || attempt === portAttempts) throw error;

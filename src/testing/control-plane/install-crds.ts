@@ -1,10 +1,10 @@
 import type { Client } from "../../client/client.js";
-import { pause, systemClock } from "../../core/clock.js";
+import { formatTime, pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, UsageError } from "../../core/errors.js";
 import { defineKind } from "../../core/kind.js";
 
 /** A CustomResourceDefinition, or anything that gives one, such as the result of `defineResource`. */
-export type CrdSource = { crd(): object } | { readonly kind?: string | undefined; readonly spec?: unknown };
+export type CrdSource = { crd(): object } | { readonly spec: object };
 
 interface Definition {
   readonly metadata: { readonly name: string };
@@ -14,7 +14,8 @@ interface Definition {
     readonly versions: readonly { readonly name: string; readonly served: boolean }[];
   };
   readonly status?: {
-    readonly conditions?: readonly { type: string; status: string; message?: string }[] | null;
+    readonly conditions?:
+      readonly { type: string; status: string; message?: string; lastTransitionTime?: string }[] | null;
   };
 }
 
@@ -53,6 +54,7 @@ export async function installCrds(
       }
       await pause(systemClock, pollEveryMs, signal);
     }
+    await backdate(client, definition, signal);
   };
   await Promise.all(sources.map(definitionOf).map(install));
 }
@@ -79,4 +81,25 @@ async function isServed(
     if (error instanceof KindNotServedError) return false;
     throw error;
   }
+}
+
+/**
+ * For 5 s after a CRD is established the server holds each create for 2 s, so that its peers can catch up.
+ * This one has no peers.
+ */
+async function backdate(
+  client: Client,
+  { metadata }: Definition,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const earlier = formatTime(new Date(systemClock.date().getTime() - 60_000));
+  await client.modify(
+    Crd,
+    metadata.name,
+    (draft) => {
+      const established = draft.status?.conditions?.find(({ type }) => type === "Established");
+      if (established) established.lastTransitionTime = earlier;
+    },
+    { subresource: "status", signal },
+  );
 }

@@ -11,7 +11,7 @@ import { installBinaries } from "./install-binaries.js";
 import { type CrdSource, definitionOf, installCrds } from "./install-crds.js";
 
 export interface ClusterOptions {
-  /** Installed before the garbage collector starts, so that it knows them at once. Default: none. */
+  /** Installed as by `install`. Default: none. */
   readonly crds?: readonly CrdSource[] | undefined;
   /** Flags for kube-apiserver, as `--name=value`. Each replaces a default of the same name. */
   readonly apiServerArgs?: readonly string[] | undefined;
@@ -41,7 +41,7 @@ export interface Cluster extends AsyncDisposable {
   readonly client: Client;
   /** Without it nothing collects garbage, finishes deleting namespaces or makes a Deployment's Pods. */
   readonly hasControllerManager: boolean;
-  /** Creates or updates CRDs, and resolves once their kinds can be used. */
+  /** Creates or updates CRDs, and resolves once their kinds can be used. Garbage collection covers them too. */
   install(
     crds: CrdSource | readonly CrdSource[],
     options?: { signal?: AbortSignal | undefined },
@@ -68,7 +68,13 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     (await findBinaries(env)) ??
     (await installBinaries({ env, envtestIndexUrl: publishedIndexUrl, onProgress, signal }));
 
-  const controlPlane = await ControlPlane.start({ binaries, apiServerArgs }, signal);
+  const manager = controllerManager
+    ? { controllers: controllerManager.controllers ?? defaultControllers, args: controllerManager.args ?? [] }
+    : undefined;
+  const controlPlane = await ControlPlane.start(
+    { binaries, apiServerArgs, controllerManager: manager },
+    signal,
+  );
   let client: Client | undefined;
   const stop = async () => {
     try {
@@ -78,16 +84,13 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     }
   };
   try {
-    const { kubeconfigPath } = controlPlane;
+    const { kubeconfigPath, hasControllerManager } = controlPlane;
     const config = await loadConfig({ kubeconfig: kubeconfigPath });
     const admin = (client = new Client({ config }));
-    const hasControllerManager = controllerManager !== false && binaries.controllerManager !== undefined;
     const install = async (sources: readonly CrdSource[], signal: AbortSignal | undefined) => {
       await installCrds(admin, sources, signal);
-      if (!hasControllerManager) return;
       // The garbage collector looks for new kinds when it starts, and after that only every 30 s.
-      const { controllers = defaultControllers, args = [] } = controllerManager;
-      await controlPlane.startControllerManager({ controllers, args }, signal);
+      await controlPlane.startControllerManager(signal);
     };
     await install(crds, signal);
     return {

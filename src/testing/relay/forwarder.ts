@@ -64,9 +64,14 @@ export class Forwarder {
   async #forward(incoming: Incoming, reply: Reply, gone: AbortSignal): Promise<void> {
     const { method = "GET", url = "" } = incoming;
     const body = await readBody(incoming);
-    if (!body) return answer(reply, { code: 413, message: "the relay takes bodies of up to 32 MiB" });
-    if (!url.startsWith("/"))
-      return answer(reply, { code: 400, message: "the relay is not a general proxy" });
+    if (!body) {
+      answer(reply, { code: 413, message: "the relay takes bodies of up to 32 MiB" });
+      return;
+    }
+    if (!url.startsWith("/")) {
+      answer(reply, { code: 400, message: "the relay is not a general proxy" });
+      return;
+    }
     const record = describeRequest({ method, url, headers: incoming.headers }, body);
     this.#records[this.#recorded++ % mostRecords] = record;
     const subject = { record, token: /^Bearer (.+)$/i.exec(incoming.headers.authorization ?? "")?.[1] };
@@ -75,7 +80,8 @@ export class Forwarder {
     const failure = this.#faults.claim("answer", subject).next().value?.effect;
     if (failure?.type === "fail") {
       record.status = failure.status.code;
-      return answer(reply, failure.status);
+      answer(reply, failure.status);
+      return;
     }
 
     const headers = endToEnd(incoming.headers);
@@ -89,11 +95,20 @@ export class Forwarder {
 
     if (status < 300) await this.#suffer(this.#faults.claim("success", subject), subject, gone);
     await this.#suffer(this.#faults.claim("reply", subject), subject, gone);
-    if (status < 300 && this.#faults.claim("loss", subject).next().value) return cut(reply);
+    if (status < 300 && this.#faults.claim("loss", subject).next().value) {
+      cut(reply);
+      return;
+    }
 
     reply.writeHead(status, endToEnd(response.headers));
-    if (record.verb === "watch" && status === 200) return this.#relayWatch(subject, response, reply, gone);
-    if (response.destroyed) return cut(reply);
+    if (record.verb === "watch" && status === 200) {
+      this.#relayWatch(subject, response, reply, gone);
+      return;
+    }
+    if (response.destroyed) {
+      cut(reply);
+      return;
+    }
     response.on("error", () => cut(reply)).pipe(reply);
   }
 

@@ -107,7 +107,10 @@ export class RelayedWatch {
         return;
       }
       this.#queue.shift();
-      if (typeof item.content === "string") return this.#finish(item.content);
+      if (typeof item.content === "string") {
+        this.#finish(item.content);
+        return;
+      }
       this.#reply.write(item.content);
       this.#upstream.resume();
     }
