@@ -27,19 +27,19 @@ function shapeOf(source: JsonObject, path: string): Structural {
   const values = branches.filter((branch) => typesOf(branch)[0] !== "null");
   const [first] = values;
   if (!first) throw fieldError(path, "accepts no value other than null. Remove it.");
-  let shape: Structural;
-  if (values.length === 1 && first === source) return singleTypeOf(source, path);
-  if (values.length === 1) shape = toStructural(first, path);
-  else {
-    const members = values.map((branch) => ({
-      schema: toStructural(branch, path),
-      closed: branch.additionalProperties === false,
-    }));
-    shape = mergeUnion(members, path, { exclusive: "oneOf" in source, notes: source });
-  }
+  if (first === source) return singleTypeOf(source, path);
+  const memberOf = (branch: JsonObject) => ({
+    schema: toStructural(branch, path),
+    closed: branch.additionalProperties === false,
+  });
+  const shape =
+    values.length === 1
+      ? toStructural(first, path)
+      : mergeUnion(values.map(memberOf), path, { exclusive: "oneOf" in source, notes: source });
   if (values.length === branches.length) return shape;
-  // The server checks a null against the enum as well.
-  return { ...shape, nullable: true, ...(shape.enum && { enum: [...new Set([...shape.enum, null])] }) };
+  // The server finds null in no enum, not even one that lists it, but it skips allOf for a null.
+  const { enum: choices, ...rest } = shape;
+  return { ...rest, nullable: true, ...(choices && { allOf: [...(rest.allOf ?? []), { enum: choices }] }) };
 }
 
 /** Spells each way to write a union as a list of schemas with at most one type each. */

@@ -125,8 +125,10 @@ export function typeOfValue(value: unknown): string {
 }
 
 export function typesOf(schema: JsonObject): string[] {
-  if (schema.type !== undefined) return [schema.type as string | string[]].flat();
   const values = "const" in schema ? [schema.const] : schema.enum;
+  // zod calls the literal 1 a number.
+  if (schema.type === "number" && Array.isArray(values) && values.every(Number.isInteger)) return ["integer"];
+  if (schema.type !== undefined) return [schema.type as string | string[]].flat();
   return Array.isArray(values) ? [...new Set(values.map(typeOfValue))] : [];
 }
 

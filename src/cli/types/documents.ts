@@ -1,4 +1,5 @@
-import { parseAllDocuments, LineCounter, visit, type Document } from "yaml";
+import yaml, { type Document } from "yaml";
+import { indentContinuations } from "../../config/yaml-layout.js";
 import { resolvePlainScalar } from "../../config/yaml-scalars.js";
 import { UsageError } from "../../core/errors.js";
 
@@ -21,9 +22,9 @@ function parseJsonStream(text: string): unknown[] | undefined {
   return undefined;
 }
 
-function parseYamlStream(text: string, source: string): unknown[] {
-  const lineCounter = new LineCounter();
-  const documents = parseAllDocuments(text, {
+function parseYamlText(text: string) {
+  const lineCounter = new yaml.LineCounter();
+  const documents = yaml.parseAllDocuments(text, {
     schema: "failsafe",
     merge: true,
     uniqueKeys: false,
@@ -32,6 +33,28 @@ function parseYamlStream(text: string, source: string): unknown[] {
     logLevel: "silent",
     lineCounter,
   });
+  return { documents: [...documents], lineCounter };
+}
+
+/** Published CRDs do rely on Go's leniency about indentation. A document too large to repair is left as it is. */
+function repairIndentation(text: string, source: string): string {
+  const repair = (document: string) => {
+    try {
+      return indentContinuations(yaml, document, source);
+    } catch {
+      return document;
+    }
+  };
+  return text
+    .split(/^(?=---\s)/m)
+    .map(repair)
+    .join("");
+}
+
+function parseYamlStream(text: string, source: string): unknown[] {
+  const asWritten = parseYamlText(text);
+  const isValid = asWritten.documents.every(({ errors }) => errors.length === 0);
+  const { documents, lineCounter } = isValid ? asWritten : parseYamlText(repairIndentation(text, source));
   const refuse = (offset: number, problem: string) => {
     const { line, col } = lineCounter.linePos(offset);
     const remedy = /^\s*\{\{/m.test(text)
@@ -52,7 +75,7 @@ function parseYamlStream(text: string, source: string): unknown[] {
 }
 
 function valueOf(document: Document): unknown {
-  visit(document, {
+  yaml.visit(document, {
     Scalar(_, node) {
       const isText = node.tag === "tag:yaml.org,2002:str" || node.type !== "PLAIN";
       if (!isText && typeof node.value === "string") node.value = resolvePlainScalar(node.value);

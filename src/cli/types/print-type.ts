@@ -106,7 +106,10 @@ function printMembers(
 ): string {
   const required = new Set(Array.isArray(schema.required) ? schema.required : []);
   const members = Object.values(head);
-  for (const [name, property] of Object.entries(propertiesOf(schema))) {
+  const properties = propertiesOf(schema);
+  // Sorted as the server sorts them, so that a file and a cluster give the same text.
+  for (const name of Object.keys(properties).sort()) {
+    const property = properties[name];
     if (Object.hasOwn(head, name)) continue;
     const type = printType(property, options);
     const optionalType = type === "unknown" ? type : `${type} | undefined`;

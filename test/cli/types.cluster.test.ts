@@ -1,0 +1,19 @@
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { generateTypes } from "../../src/cli/types/generate.js";
+import { defineResource } from "../../src/resource/define-resource.js";
+import { useCluster } from "../support/cluster.js";
+
+const cluster = useCluster();
+
+test("a cluster's CRD gives the same module as its file", async () => {
+  const group = "types.cli.test";
+  const spec = z.object({ size: z.int().describe("In metres."), mode: z.enum(["a", "b"]).optional() });
+  const Widget = defineResource({ group, version: "v1", kind: "Widget", plural: "widgets", spec });
+  await cluster.install(Widget);
+
+  const { source } = await generateTypes({ client: cluster.client, only: [group] });
+
+  expect(source).toContain("/** In metres. */\n    readonly size: number;");
+  expect(source).toBe((await generateTypes({ paths: ["-"], stdin: JSON.stringify(Widget.crd()) })).source);
+});

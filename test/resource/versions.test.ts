@@ -1,0 +1,100 @@
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { thing } from "./support.js";
+
+const Stored = thing(z.object({ host: z.string(), port: z.int() }), { status: z.object({ ready: z.int() }) });
+const alpha = {
+  version: "v1alpha1",
+  spec: z.object({ address: z.string() }),
+  status: z.object({ up: z.int() }),
+  deprecated: "Use v1.",
+  toStored({ spec, status }) {
+    const [host, port] = spec.address.split(":");
+    return { spec: { host, port: Number(port) }, status: status && { ready: status.up } };
+  },
+  fromStored: ({ spec, status }) => ({
+    spec: { address: `${spec.host}:${spec.port}` },
+    status: status && { up: status.ready },
+  }),
+};
+const beta = {
+  version: "v1beta1",
+  spec: z.object({ host: z.string() }),
+  toStored: ({ spec }) => ({ spec: { ...spec, port: 80 } }),
+  fromStored: async ({ spec, metadata }) => ({
+    metadata: { ...metadata, name: "ignored", annotations: { port: String(spec.port) } },
+    spec: { host: spec.host },
+  }),
+};
+const Thing = Stored.withVersion(alpha).withVersion(beta);
+const conversionWebhook = { service: { namespace: "ops", name: "things", path: "/convert" } };
+
+const old = Object.freeze({
+  apiVersion: "example.com/v1alpha1",
+  kind: "Thing",
+  metadata: { name: "a", uid: "1", labels: { app: "a" } },
+  spec: { address: "db:5432" },
+  status: { up: 2, observedGeneration: 3, conditions: [{ type: "Ready" }] },
+});
+
+test("each version is a kind with the same CRD, in which only the first is stored", () => {
+  const { spec } = Thing.crd({ conversionWebhook });
+  expect(spec.versions).toMatchObject([
+    { name: "v1", served: true, storage: true },
+    { name: "v1alpha1", served: true, storage: false, deprecated: true, deprecationWarning: "Use v1." },
+    { name: "v1beta1", served: true, storage: false },
+  ]);
+  expect(spec.conversion).toEqual({
+    strategy: "Webhook",
+    webhook: { conversionReviewVersions: ["v1"], clientConfig: conversionWebhook },
+  });
+  expect(Thing.versions.v1alpha1.apiVersion).toBe("example.com/v1alpha1");
+  expect(Thing.versions.v1alpha1.crd({ conversionWebhook }).spec).toEqual(spec);
+  expect(Thing.versions.v1alpha1.schema.problems(old)).toEqual([]);
+  expect(Stored.crd().spec.versions).toHaveLength(1);
+});
+
+test("a CRD that would lose data without its webhook is refused", () => {
+  expect(() => Thing.crd()).toThrow("conversionWebhook");
+});
+
+test("versions without functions need no webhook", () => {
+  const Same = Stored.withVersion({ version: "v2", spec: z.object({}) });
+  expect(Same.convert).toBeUndefined();
+  expect(Same.crd({ conversionWebhook }).spec).not.toHaveProperty("conversion");
+});
+
+test("a conversion keeps metadata, conditions and observedGeneration, there and back", async () => {
+  const stored = await Thing.convert(old, "example.com/v1");
+  expect(stored).toEqual({
+    ...old,
+    apiVersion: "example.com/v1",
+    spec: { host: "db", port: 5432 },
+    status: { ready: 2, observedGeneration: 3, conditions: [{ type: "Ready" }] },
+  });
+  expect(await Thing.convert(stored, old.apiVersion)).toEqual(old);
+});
+
+test("two other versions convert by way of the stored one, and may change only labels and annotations", async () => {
+  expect(await Thing.convert(old, "example.com/v1beta1")).toEqual({
+    apiVersion: "example.com/v1beta1",
+    kind: "Thing",
+    metadata: { ...old.metadata, annotations: { port: "5432" } },
+    spec: { host: "db" },
+  });
+});
+
+test("mistakes in versions and conversions are named", async () => {
+  expect(() => Stored.withVersion({ ...alpha, version: "v1" })).toThrow("a version v1 already");
+  expect(() => Stored.withVersion({ ...alpha, fromStored: undefined })).toThrow(
+    "fromStored must be a function",
+  );
+  expect(() => Stored.withVersion({ ...alpha, spec: z.object({ a: z.date() }) })).toThrow(
+    "Thing.withVersion v1alpha1: spec.a",
+  );
+  await expect(Thing.convert(old, "example.com/v9")).rejects.toThrow('"example.com/v9"');
+  const Forgetful = Stored.withVersion({ ...alpha, toStored: ({ spec }) => spec });
+  await expect(Forgetful.convert(old, "example.com/v1")).rejects.toThrow(
+    "toStored of example.com/v1alpha1 must return",
+  );
+});
