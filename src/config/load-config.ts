@@ -10,6 +10,7 @@ import { configFromClientNode, isKubeConfigLike } from "./from-client-node.js";
 import { configFromEntries } from "./from-entries.js";
 import { inClusterConfig, podNamespace, serviceAccountFolder, whyNotInCluster } from "./in-cluster.js";
 import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig.js";
+import { parseServer } from "./server-url.js";
 
 export interface LoadConfigOptions {
   /** The path of the one file to read. Default: KUBECONFIG's files, else ~/.kube/config, else the pod's. */
@@ -103,8 +104,13 @@ function useContext({ clusters, users }: Kubeconfig, { body }: Entry, namespace:
   const name = reference.text();
   const problem = name ? `names "${name}", but there is no such cluster.` : "is missing.";
   const cluster = clusters.get(name ?? "") ?? reference.fail(`${problem} ${choices(clusters)}`);
-  // As in kubectl, a user that is not defined is anonymous.
-  return configFromEntries(cluster, users.get(body.get("user").text() ?? ""), namespace);
+  const userName = body.get("user").text();
+  const user = users.get(userName ?? "");
+  // kubectl ignores the user over plain HTTP. Over TLS it would prompt for a login.
+  if (userName && !user && parseServer(cluster.body.get("server")).server.startsWith("https:")) {
+    body.get("user").fail(`names "${userName}", but there is no such user. ${choices(users)}`);
+  }
+  return configFromEntries(cluster, user, namespace);
 }
 
 function choices(entries: ReadonlyMap<string, Entry>): string {

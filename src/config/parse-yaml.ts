@@ -27,11 +27,12 @@ export async function parseYaml(bytes: Buffer, source: string): Promise<Field> {
   // Under a bundler, a CommonJS package's exports are only on its default.
   const { default: yaml } = await import("yaml");
   const text = indentContinuations(yaml, decodeText(bytes, source).replace(/\r\n?/g, "\n"), source);
-  return new Reader(yaml, source).read(text);
+  return new Reader(yaml, text, source).read();
 }
 
 class Reader {
   readonly #yaml: YamlLibrary;
+  readonly #text: string;
   readonly #source: string;
   readonly #lines: Yaml.LineCounter;
   readonly #offsets = new WeakMap<object, Map<string | number, number>>();
@@ -39,14 +40,15 @@ class Reader {
   readonly #anchors = new Map<string, { value: unknown; size: number }>();
   #size = 0;
 
-  constructor(yaml: YamlLibrary, source: string) {
+  constructor(yaml: YamlLibrary, text: string, source: string) {
     this.#yaml = yaml;
+    this.#text = text;
     this.#source = source;
     this.#lines = new yaml.LineCounter();
   }
 
-  read(text: string): Field {
-    const document = this.#yaml.parseDocument(text, {
+  read(): Field {
+    const document = this.#yaml.parseDocument(this.#text, {
       schema: "failsafe",
       resolveKnownTags: false,
       uniqueKeys: false,
@@ -55,7 +57,7 @@ class Reader {
       logLevel: "silent",
       lineCounter: this.#lines,
     });
-    const control = /[^\P{Cc}\t\n\x85]/u.exec(text);
+    const control = /[^\P{Cc}\t\n\x85]/u.exec(this.#text);
     if (control)
       this.#fail(control.index, "this is a control character. Remove it, or save the file as UTF-8.");
     const [error] = document.errors;
@@ -92,9 +94,12 @@ class Reader {
     return anchor.value;
   }
 
-  #scalar({ source, tag, type }: Yaml.Scalar.Parsed): unknown {
+  #scalar({ source, tag, type, range }: Yaml.Scalar.Parsed): unknown {
     // Long text weighs more, or aliases of it could still fill the memory once written out.
     this.#size += source.length >> 6;
+    // Go adds no line break to a block that ends the file without one.
+    const endsFile = type?.startsWith("BLOCK") && range[1] === this.#text.length;
+    if (endsFile && !/\n *$/.test(this.#text)) return source.replace(/\n$/, "");
     if (tag === undefined) return type === "PLAIN" ? resolvePlainScalar(source) : source;
     if (tag === `${tagPrefix}binary`) return Buffer.from(source, "base64").toString();
     const isTyped = ["bool", "int", "float", "null"].some((name) => tag === tagPrefix + name);

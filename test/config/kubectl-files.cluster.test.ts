@@ -110,6 +110,7 @@ const accepted = {
   "unindented lines in quotes": file({
     user: "token: \"a\\\nb\nc\"\n    as: 'it''s\nme'\n    as-groups: [g]",
   }),
+  "a block that ends the file": `${file()}users:\n- name: u\n  user:\n    token: |\n      abc`,
   "a binary tag": file({ user: `token: !!binary ${base64("abc")}` }),
   "a broken user that is not in use": file({ users: "- {name: v, user: {client-certificate: /missing}}" }),
 };
@@ -165,7 +166,7 @@ test("several files merge as kubectl merges them", async () => {
     users: entries("user", fc.record({ token: maybe(fc.nat().map((n) => `t${n}`)) })),
     contexts: entries("context", fc.record({ cluster: name, user: name, namespace: maybe(name) })),
   });
-  // `config view --minify` refuses an undefined user, which requests accept, so the last file defines both.
+  // `config view --minify` refuses an undefined user, so the last file defines both, to waste fewer runs.
   const last = await box.write("last", { users: [{ name: "a" }, { name: "b" }] });
   let loaded = 0;
 

@@ -62,7 +62,7 @@ const accepted = {
     user: { token: "t", as: "bo", exec },
   },
   "a server without a scheme": { plain: true, address: (url) => url.replace("http://", "") },
-  "an undefined user": { plain: true, context: { user: "nobody" } },
+  "an undefined user over plain HTTP": { plain: true, context: { user: "nobody" } },
   "a login in the URL": { address: (url) => url.replace("//", "//me:p%40ss@") },
   "tls-server-name and disable-compression": {
     cluster: { "tls-server-name": "api.test", "disable-compression": true },
@@ -130,6 +130,7 @@ const accepted = {
 
 const refused = {
   "a path without a scheme": { plain: true, address: (url) => `${url.replace("http://", "")}/k8s` },
+  "an undefined user over TLS": { context: { user: "nobody" } },
   "an authority twice": { cluster: { "certificate-authority-data": base64(authority.cert) } },
   "an authority with insecure-skip-tls-verify": { cluster: { "insecure-skip-tls-verify": true } },
   "an authority that is not PEM": { cluster: { "certificate-authority": "token" } },
