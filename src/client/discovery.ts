@@ -1,4 +1,3 @@
-import { abortable, LinkedAbort } from "../core/async.js";
 import { KindNotServedError, UsageError } from "../core/errors.js";
 import { checkKind, describeKind, groupOf, type Kind } from "../core/kind.js";
 import { checkOptions } from "../core/options.js";
@@ -11,6 +10,7 @@ import {
 } from "./discovery-documents.js";
 import { Expiring } from "./expiring.js";
 import type { CallOptions } from "./options.js";
+import { waitFor } from "./scope.js";
 
 export interface DiscoveryOptions extends CallOptions {
   /** Ask the server even if the answer is cached. Default: false. */
@@ -25,8 +25,6 @@ export interface GroupVersionResource {
   /** The plural. */
   readonly resource: string;
 }
-
-type Signals = readonly (AbortSignal | undefined)[];
 
 /** What the server serves. Answers are kept for 30 s, and a miss always asks again. */
 export class Discovery {
@@ -44,14 +42,10 @@ export class Discovery {
   async resolve(kind: Kind, options: DiscoveryOptions = {}): Promise<ServedResource> {
     checkKind("discovery.resolve", kind);
     checkOptions("discovery.resolve", options, ["fresh", "signal"]);
-    return this.resolveFor(kind, [options.signal], options.fresh);
-  }
-
-  /** @internal */
-  async resolveFor(kind: Kind, signals: Signals, fresh = false): Promise<ServedResource> {
     const find = (resources: ServedResource[]) => resources.find((resource) => resource.kind === kind.kind);
     const document = this.#groupVersion(kind.apiVersion);
-    const found = find(await waitFor(() => document.get((kept) => Boolean(find(kept)), fresh), signals));
+    const load = () => document.get((kept) => Boolean(find(kept)), options.fresh);
+    const found = find(await waitFor(this.#sender, options.signal, load));
     if (found) return found;
     throw notServed(describeKind(kind));
   }
@@ -64,7 +58,7 @@ export class Discovery {
     checkOptions("discovery.kindFor", options, ["fresh", "signal"]);
     const { label, find, concerns } = typeof name === "string" ? byName(name) : byResource(name);
     const load = () => this.#catalogue.get((kept) => Boolean(find(kept.resources)), options.fresh);
-    const { resources, broken } = await waitFor(load, [options.signal]);
+    const { resources, broken } = await waitFor(this.#sender, options.signal, load);
     const found = find(resources);
     if (found) {
       const { apiVersion, kind, plural, scope } = found;
@@ -86,18 +80,6 @@ export class Discovery {
       this.#groupVersions.set(apiVersion, document);
     }
     return document;
-  }
-}
-
-/** A load is shared, so one caller's abort ends only its own wait. */
-async function waitFor<T>(load: () => Promise<T>, signals: Signals): Promise<T> {
-  if (!signals.some(Boolean)) return load();
-  const scope = new LinkedAbort(...signals);
-  try {
-    scope.signal.throwIfAborted();
-    return await abortable(load(), scope.signal);
-  } finally {
-    scope.release();
   }
 }
 

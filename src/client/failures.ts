@@ -49,12 +49,12 @@ function tlsRemedy(code = ""): string {
 const longestForeignMessage = 300;
 
 /** The Status in a failed reply. Proxies, and the server itself for unknown paths, send plain text. */
-export function statusOf(reply: Reply, text: string): Status {
+export function statusOf(reply: Reply, text: string, redact: Redact): Status {
   const parsed = parseObject(text);
   const status: Partial<Status> =
     parsed?.kind === "Status"
-      ? parsed
-      : { message: text.replace(/\s+/g, " ").trim().slice(0, longestForeignMessage) };
+      ? redactStatus(parsed, redact)
+      : { message: redact(text).replace(/\s+/g, " ").trim().slice(0, longestForeignMessage) };
   const retryAfter = reply.headers["retry-after"] ?? "";
   if (!/^\d+$/.test(retryAfter)) return { ...status, code: reply.status };
   return {
@@ -68,15 +68,14 @@ export function statusOfEvent(object: JsonObject): Status {
   return { ...object, code: typeof object.code === "number" ? object.code : 500 };
 }
 
-export function refusal(action: string, received: Status, redact: Redact = (text) => text): ApiError {
-  const status = redactStatus(received, redact);
+export function refusal(action: string, status: Status): ApiError {
   const { code, reason = STATUS_CODES[code], message = "" } = status;
   const sentence = `Cannot ${action}: ${message || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
   const remedy = remedyFor(code, message);
   return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
 }
 
-function redactStatus(status: Status, redact: Redact): Status {
+function redactStatus(status: Partial<Status>, redact: Redact): Partial<Status> {
   const clean = <T extends { message?: string | undefined }>(part: T): T =>
     typeof part.message === "string" ? { ...part, message: redact(part.message) } : part;
   const causes: unknown = status.details?.causes;

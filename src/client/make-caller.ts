@@ -98,6 +98,8 @@ function toAccount(given: string | ServiceAccountOptions): ServiceAccountOptions
 
 function accountIdentity(parent: Caller, account: ServiceAccountOptions): Identity {
   // A token serves every call of the new client, so no one caller's guard, signal or authorship applies to it.
-  const issuer: Caller = { ...parent, signals: [], guards: [], onWrite: [], author: undefined };
-  return new Identity(() => serviceAccountLogin(issuer, account), parent.clock, parent.identity);
+  const issuer: Caller = { ...parent, guards: [], onWrite: [], author: undefined };
+  const login = () => serviceAccountLogin({ ...issuer, signals: [identity.signal] }, account);
+  const identity: Identity = new Identity(login, parent.clock, parent.identity);
+  return identity;
 }

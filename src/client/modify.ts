@@ -1,4 +1,3 @@
-import { LinkedAbort } from "../core/async.js";
 import { backoffMs, pause } from "../core/clock.js";
 import { ConflictError, UsageError } from "../core/errors.js";
 import { draft, isRecord, mergePatchBetween, type JsonObject } from "../core/json.js";
@@ -9,6 +8,7 @@ import type { Caller } from "./caller.js";
 import { holdsRoundedInteger } from "./encode.js";
 import type { WriteOptions } from "./options.js";
 import { fetchObject, hasMetadata } from "./reads.js";
+import { scopeOf } from "./scope.js";
 import { locate, rethrow, toRef } from "./target.js";
 import { patch, writeObject, writeOptionNames } from "./writes.js";
 
@@ -55,7 +55,7 @@ export async function modify(
     } catch (error) {
       if (!(error instanceof ConflictError) || attempt === maxAttempts) throw error;
     }
-    const wait = new LinkedAbort(options.signal, ...caller.signals, caller.identity.signal);
+    const wait = scopeOf(caller, options.signal);
     await pause(caller.clock, backoffMs(caller.clock, conflictBackoff, attempt), wait.signal);
     wait.release();
   }

@@ -2,6 +2,9 @@ import { ignore, onAbort } from "../core/async.js";
 import type { Clock } from "../core/clock.js";
 import { toError } from "../core/errors.js";
 
+/** Timers fire late. What is earned meanwhile is kept for the waiters, or high rates would never be reached. */
+const timerSlackMs = 10;
+
 /** A token bucket that serves its waiters in order. One who gives up costs the others nothing. */
 export class RateLimiter {
   readonly qps: number;
@@ -54,8 +57,8 @@ export class RateLimiter {
   #spend(): boolean {
     const now = this.#clock.now();
     const earned = ((now - (this.#filledAt ?? now)) * this.qps) / 1000;
-    // A timer that fires late must not cost the queue its rate, so the queue may collect a fraction past the burst.
-    this.#tokens = Math.min(this.#burst + (this.#waiters.size > 0 ? 0.999 : 0), this.#tokens + earned);
+    const slack = this.#waiters.size > 0 ? (this.qps * timerSlackMs) / 1000 : 0;
+    this.#tokens = Math.min(this.#burst + slack, this.#tokens + earned);
     this.#filledAt = now;
     if (this.#tokens < 1 - 1e-9) return false;
     this.#tokens--;

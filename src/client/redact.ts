@@ -1,3 +1,4 @@
+import type { Credential } from "../config/credentials.js";
 import { isRecord } from "../core/json.js";
 import { parseObject } from "./body.js";
 
@@ -7,14 +8,18 @@ const secretPath = /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|\?|$)|\/tokenre
 const mask = "[redacted]";
 /** Masking shorter values would shred the message, and so give them away. */
 const shortestMasked = 4;
+const shortestToken = 12;
 const publicFields = new Set(["apiVersion", "kind", "type", "name", "namespace", "op", "path", "from"]);
 
-/**
- * The server quotes what it refuses: for a bad patch, the whole stored object. For a request about Secrets or
- * tokens, this gives a function that takes such quotations, and every value that was sent, out of a message.
- */
-export function redactorFor(path: string, body: Uint8Array | undefined): Redact {
-  if (!body || !secretPath.test(path)) return (text) => text;
+/** Makes what the server, or a proxy that echoes requests, says about a request fit for an error or a log. */
+export function redactorFor(path: string, body: Uint8Array | undefined, { headers }: Credential): Redact {
+  const token = String(headers.authorization ?? "").replace(/^\S+ /, "");
+  const redact: Redact = body && secretPath.test(path) ? secretRedactor(body) : (text) => text;
+  return token.length < shortestToken ? redact : (text) => redact(text.replaceAll(token, mask));
+}
+
+/** The server quotes what it refuses: for a bad patch, the whole stored object. */
+function secretRedactor(body: Uint8Array): Redact {
   const sent = parseObject(`{"body":${Buffer.from(body).toString()}}`);
   const values = valuesIn(sent)
     .flatMap((value) => [

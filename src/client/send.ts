@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders } from "node:http";
 import type { Credential } from "../config/credentials.js";
 import { abortable, LinkedAbort } from "../core/async.js";
 import { pause } from "../core/clock.js";
-import { ApiError, UsageError } from "../core/errors.js";
+import { ApiError } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
 import { parseObject, readBody, unexpectedReply } from "./body.js";
 import type { Sender } from "./caller.js";
@@ -10,6 +10,7 @@ import { connectionError, refusal, statusOf } from "./failures.js";
 import type { Link } from "./identity.js";
 import { redactorFor } from "./redact.js";
 import { RetryBudget, type Repeat } from "./retry.js";
+import { scopeOf } from "./scope.js";
 import { failureAt, TransportFailure, type Reply } from "./transport/exchange.js";
 
 export interface Request {
@@ -61,7 +62,7 @@ export class Call {
   }
 
   async whole(): Promise<{ reply: Reply; bytes: Buffer }> {
-    const scope = this.#scope();
+    const scope = scopeOf(this.#sender, this.#request.signal);
     try {
       return await this.#run(scope, async (reply) => ({
         reply,
@@ -74,7 +75,7 @@ export class Call {
 
   /** Resolves when the headers have come. Read the chunks to their end or abort the scope. */
   async stream(): Promise<{ reply: Reply; chunks: AsyncIterable<Buffer>; scope: LinkedAbort }> {
-    const scope = this.#scope();
+    const scope = scopeOf(this.#sender, this.#request.signal);
     try {
       const reply = await this.#run(scope, (answer) => Promise.resolve(answer));
       return { reply, chunks: this.#chunks(reply, scope), scope };
@@ -82,14 +83,6 @@ export class Call {
       scope.release();
       throw error;
     }
-  }
-
-  #scope(): LinkedAbort {
-    const { signal, action } = this.#request;
-    if (signal !== undefined && typeof signal.addEventListener !== "function") {
-      throw new UsageError(`Cannot ${action}: signal must be an AbortSignal, such as controller.signal.`);
-    }
-    return new LinkedAbort(signal, ...this.#sender.signals, this.#sender.identity.signal);
   }
 
   async *#chunks(reply: Reply, scope: LinkedAbort): AsyncGenerator<Buffer> {
@@ -150,11 +143,12 @@ export class Call {
       const reply = await this.#exchange(attempt, limit.signal);
       const { status, headers } = reply;
       if (status >= 400 && status < 500) this.#possibleEffects = effectsBefore;
-      if (headers.warning) warnings.report(headers.warning, action, redactorFor(path, body));
+      const redactor = () => redactorFor(path, body, attempt.credential);
+      if (headers.warning) warnings.report(headers.warning, action, redactor());
       if (status < 200 || status > 299) {
         // The code says enough even if the explanation is lost.
         const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
-        throw refusal(action, statusOf(reply, text), redactorFor(path, body));
+        throw refusal(action, statusOf(reply, text, redactor()));
       }
       const result = await read(reply);
       if (!streams) limit.release();

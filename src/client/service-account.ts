@@ -42,6 +42,11 @@ export async function serviceAccountLogin(parent: Caller, account: ServiceAccoun
   return { config, credentials: new AccountCredentials(parent, anonymous, { name, namespace, create }) };
 }
 
+interface AccountCredential extends Credential {
+  /** The anonymous credential that its TLS settings came from. */
+  readonly base: Credential;
+}
+
 interface Account {
   readonly name: string;
   readonly namespace: string;
@@ -65,12 +70,13 @@ class AccountCredentials implements Credentials {
 
   async current({ signal }: CallOptions = {}): Promise<Credential> {
     const { header } = this.#usableToken() ?? (await abortable(this.#renew(), signal));
-    const { tls } = await this.#anonymous.current({ signal });
-    return { headers: { authorization: header }, tls };
+    const base = await this.#anonymous.current({ signal });
+    const credential: AccountCredential = { headers: { authorization: header }, tls: base.tls, base };
+    return credential;
   }
 
   async rejected(credential: Credential, { signal }: CallOptions = {}): Promise<boolean> {
-    if (await this.#anonymous.rejected({ headers: {}, tls: credential.tls }, { signal })) return true;
+    if (await this.#anonymous.rejected((credential as AccountCredential).base, { signal })) return true;
     if (credential.headers.authorization === this.#token?.header) this.#token = undefined;
     const { headers } = await this.current({ signal });
     return headers.authorization !== credential.headers.authorization;
@@ -84,7 +90,7 @@ class AccountCredentials implements Credentials {
     if (now < token.renewAt || this.#renewal) return token;
     token.renewAt = now + renewRetryMs;
     this.#renew().catch((err: unknown) => {
-      if (this.#parent.identity.signal.aborted) return;
+      if (this.#parent.signals.some(({ aborted }) => aborted)) return;
       this.#parent.logger.warn(
         { err },
         "Could not renew a service account's token, so the old one stays in use",

@@ -1,4 +1,3 @@
-import { abortable } from "../core/async.js";
 import { NotFoundError, UsageError } from "../core/errors.js";
 import { formatFields, parseFields } from "../core/fields.js";
 import { isRecord } from "../core/json.js";
@@ -8,6 +7,7 @@ import { keyOf, type Ref } from "../core/object.js";
 import type { Caller } from "./caller.js";
 import type { SelectOptions } from "./options.js";
 import { groupVersionPath, segment, type Query } from "./paths.js";
+import { waitFor } from "./scope.js";
 
 /** The object or collection that a call addresses. */
 export interface Target {
@@ -44,10 +44,10 @@ export async function locate(
   if (subresource !== undefined) tail += `/${segment(attempt, "subresource", subresource)}`;
 
   const { plural, scope } =
-    kind.plural && kind.scope ? kind : await caller.discovery.resolveFor(kind, [signal, ...caller.signals]);
+    kind.plural && kind.scope ? kind : await waitFor(caller, signal, () => caller.discovery.resolve(kind));
   let namespace = scope === "Cluster" ? undefined : given;
   if (scope !== "Cluster" && given === undefined && reach !== "everywhere") {
-    namespace = (await abortable(caller.identity.link(), signal)).config.namespace;
+    namespace = (await waitFor(caller, signal, () => caller.identity.link())).config.namespace;
   }
   const within = namespace === undefined ? "" : `/namespaces/${segment(attempt, "namespace", namespace)}`;
   const path = `${groupVersionPath(attempt, kind.apiVersion)}${within}/${segment(attempt, "plural", plural)}${tail}`;
@@ -80,7 +80,8 @@ export async function confirmAbsent(caller: Caller, target: Target, error: unkno
   if (!(error instanceof NotFoundError)) throw error;
   const { kind, subresource, action, signal } = target;
   const namesObject = Boolean(error.status.details?.name);
-  const resolve = (fresh: boolean) => caller.discovery.resolveFor(kind, [signal, ...caller.signals], fresh);
+  const resolve = (fresh: boolean) =>
+    waitFor(caller, signal, () => caller.discovery.resolve(kind, { fresh }));
 
   if (namesObject && subresource === undefined) return;
   // A custom resource reports a subresource that it lacks as a missing object.
@@ -102,7 +103,8 @@ export async function confirmAbsent(caller: Caller, target: Target, error: unkno
         `Correct the kind's definition.`,
     );
   }
-  throw error;
+  // Without a Status, the 404 came from a proxy, or from a server that is only now learning of the kind.
+  if (error.reason !== "NotFound") throw error;
 }
 
 /** Throws the error, or a better explanation of a 404. */

@@ -56,7 +56,7 @@ export async function writeObject(
   const { subresource, signal } = options;
   const { name, namespace } = object.metadata as ObjectMeta;
   const reach = verb === "create" && subresource === undefined ? "collection" : "object";
-  // To the server, an empty name or namespace in a body is an absent one.
+  // To the server, an empty name in a body is an absent one.
   const address = { name: name === "" ? undefined : name, namespace, subresource, signal };
   const target = await locate(caller, verb, kind, reach, address);
 

@@ -44,8 +44,8 @@ export class Heartbeat {
     const bytesRead = this.#peer.bytesRead();
     this.#silentBeats = bytesRead === this.#bytesRead ? this.#silentBeats + 1 : 0;
     this.#bytesRead = bytesRead;
-    if (this.#silentBeats >= beatsBeforeDeath) return this.#peer.giveUp();
     if (this.#silentBeats === beatsBeforePing) this.#peer.ping();
-    this.resume();
+    if (this.#silentBeats < beatsBeforeDeath) this.resume();
+    else this.#peer.giveUp();
   }
 }

@@ -1,4 +1,10 @@
-import { connect, constants, type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
+import {
+  connect,
+  constants,
+  type ClientHttp2Session,
+  type ClientHttp2Stream,
+  type Settings,
+} from "node:http2";
 import type { Socket } from "node:net";
 import { abortable, deferred, ignore, onAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
@@ -59,8 +65,11 @@ export class Http2Connection {
       giveUp: () => this.destroy(new Error("the server stopped answering pings")),
     });
     session.on("error", (error: Error) => (this.#failure ??= error));
-    session.on("remoteSettings", (settings) => (this.#streamLimit = settings.maxConcurrentStreams ?? 100));
-    session.on("goaway", (_, lastStreamId) => {
+    session.on(
+      "remoteSettings",
+      (settings: Settings) => (this.#streamLimit = settings.maxConcurrentStreams ?? 100),
+    );
+    session.on("goaway", (_: number, lastStreamId: number) => {
       this.#retired = true;
       this.#lastProcessedId = lastStreamId;
     });

@@ -33,18 +33,8 @@ export class Pool {
     return !this.#growing && this.#http2.every(({ idle }) => idle) && (this.#http1?.idle ?? true);
   }
 
-  async send(exchange: Exchange): Promise<Reply> {
-    this.#waiting++;
-    try {
-      for (;;) {
-        const connection = this.#http2.find(({ hasRoom }) => hasRoom) ?? this.#http1;
-        if (connection) return connection.send(exchange);
-        this.#growing ??= this.#grow().finally(() => (this.#growing = undefined));
-        await abortable(this.#growing, exchange.signal);
-      }
-    } finally {
-      if (--this.#waiting === 0 && this.#retired) this.retire();
-    }
+  send(exchange: Exchange): Promise<Reply> {
+    return this.#available()?.send(exchange) ?? this.#sendWhenConnected(exchange);
   }
 
   /** Lets the requests in progress finish, and then closes. */
@@ -61,10 +51,32 @@ export class Pool {
     this.#http1?.destroy();
   }
 
+  #available(): Http2Connection | Http1Connections | undefined {
+    return this.#http2.find(({ hasRoom }) => hasRoom) ?? this.#http1;
+  }
+
+  async #sendWhenConnected(exchange: Exchange): Promise<Reply> {
+    let reply: Promise<Reply> | undefined;
+    this.#waiting++;
+    try {
+      while (!reply) {
+        this.#growing ??= this.#grow().finally(() => (this.#growing = undefined));
+        await abortable(this.#growing, exchange.signal);
+        reply = this.#available()?.send(exchange);
+      }
+    } finally {
+      if (--this.#waiting === 0 && this.#retired) this.retire();
+    }
+    return reply;
+  }
+
   async #grow(): Promise<void> {
     await this.#dialing(async (signal) => {
       const socket = await dial(this.#destination, { tls: this.tls, protocols: ["h2", "http/1.1"], signal });
-      if (!(socket instanceof TLSSocket) || socket.alpnProtocol !== "h2") return this.#useHttp1(socket);
+      if (!(socket instanceof TLSSocket) || socket.alpnProtocol !== "h2") {
+        this.#useHttp1(socket);
+        return;
+      }
       const { server } = this.#destination;
       const connection = await Http2Connection.open(socket, { server, clock: this.#clock, signal });
       if (!connection.hasRoom) {
