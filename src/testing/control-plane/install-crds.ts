@@ -92,7 +92,7 @@ async function backdate(
   { metadata }: Definition,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const earlier = formatTime(new Date(systemClock.date().getTime() - 60_000));
+  const earlier = formatTime(new Date(systemClock.date().getTime() - 3_600_000));
   await client.modify(
     Crd,
     metadata.name,
