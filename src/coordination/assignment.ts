@@ -7,24 +7,28 @@ export function assign(
   holders: readonly (string | undefined)[],
   members: readonly string[],
 ): (string | undefined)[] {
-  const held = new Map(members.toSorted().map((member) => [member, 0]));
-  for (const holder of holders) {
-    if (holder !== undefined && held.has(holder)) held.set(holder, (held.get(holder) ?? 0) + 1);
-  }
+  const shares = members.toSorted().map((member) => ({ member, held: 0, room: 0 }));
+  const shareOf = new Map<string | undefined, (typeof shares)[number]>();
+  for (const share of shares) shareOf.set(share.member, share);
+  const current = holders.map((holder) => shareOf.get(holder));
+  for (const share of current) if (share) share.held++;
 
   // The larger shares go first to those that have one. Ranking by exact count would shift during a handover.
-  const base = Math.floor(holders.length / held.size);
-  const isLarge = (member: string) => Number((held.get(member) ?? 0) > base);
-  const ranked = [...held.keys()].sort((a, b) => isLarge(b) - isLarge(a));
-  const larger = new Set(ranked.slice(0, holders.length % held.size));
-  const room = new Map([...held.keys()].map((member) => [member, larger.has(member) ? base + 1 : base]));
+  const base = Math.floor(holders.length / shares.length);
+  const ranked = [...shares.filter(({ held }) => held > base), ...shares.filter(({ held }) => held <= base)];
+  ranked.forEach((share, rank) => (share.room = rank < holders.length % shares.length ? base + 1 : base));
 
-  const kept = holders.map((holder) => {
-    const left = holder === undefined ? undefined : room.get(holder);
-    if (holder === undefined || !left) return undefined;
-    room.set(holder, left - 1);
-    return holder;
+  const plan = current.map((share) => {
+    if (!share?.room) return undefined;
+    share.room--;
+    return share.member;
   });
-  const openings = [...room].flatMap(([member, left]) => Array<string>(left).fill(member)).reverse();
-  return kept.map((holder) => holder ?? openings.pop());
+  let open = 0;
+  for (const { member, room } of shares) {
+    for (let left = room; left > 0; left--) {
+      open = plan.indexOf(undefined, open);
+      plan[open] = member;
+    }
+  }
+  return plan;
 }

@@ -127,7 +127,8 @@ export class Campaign {
       }
       const holder = holderOf(lease);
       if (holder !== this.#candidate.identity) {
-        return deadline.end(holder ? `was lost to ${holder}` : "was lost: someone else released it");
+        deadline.end(holder ? `was lost to ${holder}` : "was lost: someone else released it");
+        return;
       }
       trouble.clear();
       deadline.extend(sentAt);

@@ -37,8 +37,12 @@ export interface Shard {
 export class GroupView {
   /** Called for every change but a plain renewal. */
   onChange = ignore;
+  /** Called with a shard Lease as it now is. */
+  onShard: (name: string, lease: Lease | undefined) => void = ignore;
   readonly #layout: Layout;
   readonly #setting: Setting;
+  /** By shard number. */
+  readonly #names: readonly string[];
   readonly #members = new Map<string, Member>();
   readonly #shards = new Map<string, Lease>();
   /** By identity, when the last renewal of a deleted member Lease runs out. */
@@ -49,6 +53,7 @@ export class GroupView {
   constructor(layout: Layout, setting: Setting) {
     this.#layout = layout;
     this.#setting = setting;
+    this.#names = Array.from({ length: layout.shards }, (_, shard) => shardLeaseName(layout, shard));
   }
 
   put(lease: Lease): void {
@@ -56,7 +61,9 @@ export class GroupView {
     if (!isMemberLease(this.#layout, lease)) {
       this.#shards.set(name, lease);
       this.#deleted.delete(name);
-      return this.onChange();
+      this.onShard(name, lease);
+      this.onChange();
+      return;
     }
     const before = this.#members.get(name);
     const member = {
@@ -83,6 +90,7 @@ export class GroupView {
     if (shard) {
       const freeAt = clock.now() + Math.max(timing.leaseMs, durationOf(shard, timing));
       this.#deleted.set(name, { holder: holderOf(shard), freeAt });
+      this.onShard(name, undefined);
     }
     this.#members.delete(name);
     this.#shards.delete(name);
@@ -105,16 +113,16 @@ export class GroupView {
   /** By shard number. It also forgets departed members that no shard names any more. */
   shards(): Shard[] {
     const present = new Set([...this.#members.values()].map(({ identity }) => identity));
-    const shards = Array.from({ length: this.#layout.shards }, (_, shard): Shard => {
-      const name = shardLeaseName(this.#layout, shard);
+    const shards = this.#names.map((name): Shard => {
       const lease = this.#shards.get(name);
       const holder = holderOf(lease);
       if (!lease) return { name, lease, holder, freeAt: -Infinity, ...this.#deleted.get(name) };
       if (holder === undefined) return { name, lease, holder, freeAt: -Infinity };
       return { name, lease, holder, freeAt: present.has(holder) ? Infinity : this.#goneAt(holder, lease) };
     });
-    const holders = new Set(shards.map(({ holder }) => holder));
-    for (const identity of this.#departed.keys()) if (!holders.has(identity)) this.#departed.delete(identity);
+    for (const identity of this.#departed.keys()) {
+      if (!shards.some(({ holder }) => holder === identity)) this.#departed.delete(identity);
+    }
     return shards;
   }
 

@@ -124,7 +124,10 @@ export class Membership {
     const { clock, logger, timing } = this.#setting;
     if (this.ended) return;
     const { standing } = this;
-    if (standing) return standing.extend(sentAt);
+    if (standing) {
+      standing.extend(sentAt);
+      return;
+    }
     const deadline = Deadline.start(clock, timing.renewDeadlineMs, this.#path, sentAt);
     if (!deadline.holds()) return;
     this.#deadline = deadline;

@@ -7,6 +7,7 @@ export async function openSetting(options: LeaseOptions, coordination: Coordinat
   const { client, clock, instruments, logger, signal, work } = coordination;
   const timing = timingOf(options);
   const namespace = options.namespace ?? (await client.config()).namespace;
-  const store = leaseStore(client, namespace, clock, timing.requestMs);
+  // A renewal must not queue behind reconciles for the client's rate limit.
+  const store = leaseStore(client.derive({ qps: 0 }), namespace, clock, timing.requestMs);
   return { clock, instruments, logger, signal, work, store, timing, newIdentity };
 }

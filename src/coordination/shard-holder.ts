@@ -1,10 +1,11 @@
 import { deferred, ignore, onAbort } from "../core/async.js";
 import { toError } from "../core/errors.js";
 import { assign } from "./assignment.js";
-import type { Setting } from "./candidate.js";
+import { durationOf, holderOf, type Setting } from "./candidate.js";
 import type { Deadline } from "./deadline.js";
 import type { GroupView, Member, Shard } from "./group-view.js";
 import type { GroupWatch } from "./group-watch.js";
+import type { Lease } from "./lease-store.js";
 import { LeaseWriter, type LeaseWrite } from "./lease-writer.js";
 import { Membership } from "./membership.js";
 import { metadataFor, shardOf, type Layout } from "./shard-format.js";
@@ -18,6 +19,9 @@ export interface Group {
   readonly onStatus: (status: ShardStatus) => void;
 }
 
+/** A step looks at every shard, so a burst of events shares one. */
+const stepGapMs = 10;
+
 /**
  * Holds one identity's share of the shards. Every decision is made afresh from the view, so nothing depends on
  * having seen a particular event or reply.
@@ -28,13 +32,15 @@ export class ShardHolder {
   readonly #membership: Membership;
   readonly #identity: string;
   readonly #writer: LeaseWriter;
-  readonly #terms = new Map<number, Term>();
+  readonly #terms = new Map<string, Term>();
   /** Shards whose release may be on its way. Work on them may not start again until it has landed. */
-  readonly #releasing = new Set<number>();
+  readonly #releasing = new Set<string>();
   readonly #finished = deferred();
   #admitted = false;
   #failure: Error | undefined;
   #state: "idle" | "due" | "finished" = "idle";
+  #steppedAt = -Infinity;
+  #cancelStep = ignore;
   #wakeAt = Infinity;
   #cancelWake = ignore;
   #farewell: { readonly until: number; readonly failures: number } | undefined;
@@ -50,6 +56,7 @@ export class ShardHolder {
   /** Resolves after leaving, or once the membership is gone. Rejects, after leaving, if refused or work fails. */
   async run(): Promise<void> {
     this.#group.view.onChange = this.#schedule;
+    this.#group.view.onShard = this.#noticeLoss;
     const unlink = onAbort(this.#setting.signal, this.#schedule);
     const renewing = this.#membership.run(this.#schedule);
     await this.#finished.promise;
@@ -62,14 +69,21 @@ export class ShardHolder {
   readonly #schedule = (): void => {
     if (this.#state !== "idle") return;
     this.#state = "due";
-    void Promise.resolve().then(() => this.#step());
+    const { clock } = this.#setting;
+    this.#cancelStep = clock.after(this.#steppedAt + stepGapMs - clock.now(), () => this.#step());
+  };
+
+  /** This cannot wait for a step: the renewal that follows in the stream would extend the lost term. */
+  readonly #noticeLoss = (name: string, lease: Lease | undefined): void => {
+    if (holderOf(lease) === this.#identity) return;
+    this.#terms.get(name)?.lose(lease ? "was lost: someone else changed its holder" : "was deleted");
   };
 
   #step(): void {
-    if (this.#state === "finished") return;
-    this.#state = "idle";
-    this.#wakeAt = Infinity;
     const { clock, signal } = this.#setting;
+    this.#state = "idle";
+    this.#steppedAt = clock.now();
+    this.#wakeAt = Infinity;
     const { layout, view, onStatus } = this.#group;
     const members = view.members();
     const shards = view.shards();
@@ -83,16 +97,18 @@ export class ShardHolder {
       shards.map(({ holder }) => holder),
       takers.map(({ identity }) => identity),
     );
-    const writes = standing ? this.#evictions(members, takers, standing) : [];
+    const writes: LeaseWrite[] = [];
     shards.forEach((shard, number) => {
       const write = this.#tend(number, shard, !leaving && plan[number] === this.#identity, standing);
       if (write) writes.push(write);
     });
+    if (standing) writes.push(...this.#evictions(members, takers, standing));
     this.#writer.want(this.#membership.ended ? [] : writes);
 
     this.#cancelWake();
     if (this.#terms.size === 0 && (this.#membership.ended || (leaving && this.#hasLeft(writes)))) {
       this.#state = "finished";
+      this.#cancelStep();
       this.#membership.end("was given up");
       this.#finished.resolve();
     } else if (this.#wakeAt < Infinity) {
@@ -128,16 +144,15 @@ export class ShardHolder {
     const { candidate } = this.#membership;
     const { name, lease, holder, freeAt } = shard;
     const isOurs = lease !== undefined && holder === this.#identity;
-    if (!isOurs) this.#releasing.delete(number);
+    if (!isOurs) this.#releasing.delete(name);
 
-    const term = this.#terms.get(number);
+    const term = this.#terms.get(name);
     if (term) {
-      if (!isOurs) term.lose(lease ? "was lost: someone else changed its holder" : "was deleted");
-      else if (!wanted) term.drain();
+      if (!wanted) term.drain();
       return undefined;
     }
-    if (isOurs && (!wanted || this.#releasing.has(number))) {
-      this.#releasing.add(number);
+    if (isOurs && (!wanted || this.#releasing.has(name))) {
+      this.#releasing.add(name);
       return { verb: "release", name, lease, send: (signal) => candidate.vacate(lease, signal) };
     }
     if (!wanted || !standing) return undefined;
@@ -155,7 +170,7 @@ export class ShardHolder {
     const { logger } = this.#setting;
     const { layout } = this.#group;
     const term = new Term(name, (key) => shardOf(layout, key) === number, standing, this.#setting);
-    this.#terms.set(number, term);
+    this.#terms.set(name, term);
     logger.debug({ lease: name }, "Gained a shard");
     try {
       const err = await term.serve();
@@ -165,7 +180,7 @@ export class ShardHolder {
     } catch (error) {
       this.#failure ??= toError(error);
     }
-    this.#terms.delete(number);
+    this.#terms.delete(name);
     this.#schedule();
   }
 
@@ -178,12 +193,11 @@ export class ShardHolder {
     );
     const turnMs = (live.findIndex(({ identity }) => identity === this.#identity) * timing.retryMs) / 2;
     // After an outage of the server everyone is late, and gets time to come back to its own shards.
-    const earliest = standing.since + timing.leaseMs;
+    const evictAt = ({ lease, expiresAt }: Member) =>
+      Math.max(expiresAt, standing.since + durationOf(lease, timing)) + turnMs;
     return members
       .filter(({ identity }) => identity !== this.#identity)
-      .filter(
-        ({ expiresAt }) => this.#isDue(expiresAt) && this.#isDue(Math.max(expiresAt, earliest) + turnMs),
-      )
+      .filter((member) => this.#isDue(member.expiresAt) && this.#isDue(evictAt(member)))
       .map(({ identity, lease }) => {
         const { name, resourceVersion } = lease.metadata;
         const send = async (signal: AbortSignal) => {

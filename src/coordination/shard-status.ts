@@ -23,15 +23,16 @@ export interface ShardStatus extends Layout {
 export function describeShards(
   members: readonly Member[],
   shards: readonly Shard[],
-  terms: ReadonlyMap<number, Term>,
+  terms: ReadonlyMap<string, Term>,
 ): Pick<ShardStatus, "held" | "draining" | "members" | "unassigned"> {
   const byHolder = new Map<string | undefined, number[]>(members.map(({ identity }) => [identity, []]));
   const unassigned: number[] = [];
   shards.forEach(({ lease, holder }, shard) => ((lease && byHolder.get(holder)) ?? unassigned).push(shard));
-  const held = [...shards.keys()].filter((shard) => terms.get(shard)?.lost.aborted === false);
+  const termOf = shards.map(({ name }) => terms.get(name));
+  const held = [...shards.keys()].filter((shard) => termOf[shard]?.lost.aborted === false);
   return {
     held,
-    draining: held.filter((shard) => terms.get(shard)?.draining.aborted),
+    draining: held.filter((shard) => termOf[shard]?.draining.aborted),
     members: members.map(({ identity, leaving }) => ({
       identity,
       leaving,

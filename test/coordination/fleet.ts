@@ -17,17 +17,29 @@ export function isHeld(tenure) {
   }
 }
 
-/** Simulated processes that run the real Lease logic against one store, on one clock. */
-export class Fleet {
-  server = new MemoryLeases();
-  replicas = [];
-  /** Every tenure that began while another process could still write under the same Lease. */
-  overlaps = [];
+/** Records the tenures of several replicas. One never revives, so to check as each begins is to check always. */
+export class Ledger {
   /** The Lease of each tenure begun, in order. */
   gains = [];
+  /** Those that began while the one before could still write. */
+  overlaps = [];
   #latest = new Map();
 
+  began(tenure) {
+    const last = this.#latest.get(tenure.name);
+    if (last && isHeld(last)) this.overlaps.push(`${tenure.name} at ${tenure.since}`);
+    this.#latest.set(tenure.name, tenure);
+    this.gains.push(tenure.name);
+  }
+}
+
+/** Simulated processes that run the real Lease logic against one store, on one clock. */
+export class Fleet extends Ledger {
+  server = new MemoryLeases();
+  replicas = [];
+
   constructor(seed = 1) {
+    super();
     this.clock = new ManualClock(seededRandom(seed));
   }
 
@@ -46,16 +58,6 @@ export class Fleet {
         onStatus: (status) => (replica.status = status),
       }),
     );
-  }
-
-  /** A tenure never revives, so to check as each begins is to check always. */
-  began(replica, tenure) {
-    const last = this.#latest.get(tenure.name);
-    if (last && isHeld(last.tenure)) {
-      this.overlaps.push(`${tenure.name}: ${last.replica.name} and ${replica.name} at ${this.clock.now()}`);
-    }
-    this.#latest.set(tenure.name, { replica, tenure });
-    this.gains.push(tenure.name);
   }
 
   #start(options, run) {
@@ -91,7 +93,6 @@ class Replica {
 
   constructor(fleet, name, { drainMs = 0, skewMs = 0, work, date, ...options }) {
     this.#fleet = fleet;
-    this.name = name;
     let incarnation = 0;
     const clock = {
       now: () => fleet.clock.now() + skewMs,
@@ -128,7 +129,7 @@ class Replica {
         watch: (labels, version, signal) => this.#watch(labels, version, signal),
       },
       work: async (tenure) => {
-        fleet.began(this, tenure);
+        fleet.began(tenure);
         this.tenures.push(tenure);
         if (work) return work(tenure);
         await whenAborted(tenure.draining);

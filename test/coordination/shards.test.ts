@@ -8,6 +8,9 @@ let fleet: Fleet;
 beforeEach(() => void (fleet = new Fleet()));
 afterEach(() => expect(fleet.overlaps).toEqual([]));
 
+/** Enough for a few rounds of writes, and far less than any Lease timing. */
+const momentMs = 100;
+
 const shares = (...replicas) => replicas.map(({ held }) => held.length);
 const memberLeases = () => fleet.server.all().filter(({ metadata }) => metadata.name.includes("-member-"));
 const memberLeaseOf = ({ status }) =>
@@ -23,7 +26,7 @@ async function settled(count, options = {}) {
 describe("sharing", () => {
   test("a lone replica takes every shard at once, and each key has one", async () => {
     const replica = fleet.shard();
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(replica.held).toHaveLength(8);
     expect(replica.joins).toBe(1);
     for (const key of ["a/b", "a/c", "node-1", ""]) {
@@ -44,7 +47,7 @@ describe("sharing", () => {
     await fleet.advance(29_999);
     expect(shares(a, b, c)).toEqual([4, 4, 0]);
     expect([a.status.draining.length, b.status.draining.length]).toEqual([1, 1]);
-    await fleet.advance(1);
+    await fleet.advance(momentMs);
     expect(shares(a, b, c)).toEqual([3, 3, 2]);
     expect(fleet.gains).toHaveLength(2);
   });
@@ -53,7 +56,7 @@ describe("sharing", () => {
     const [a, b, c] = await settled(3, { shards: 2 });
     expect(shares(a, b, c)).toEqual([1, 1, 0]);
     a.stop();
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(shares(b, c)).toEqual([1, 1]);
   });
 
@@ -92,12 +95,12 @@ describe("sharing", () => {
 });
 
 describe("leaving", () => {
-  test("a rolling restart takes no time at all", async () => {
+  test("a rolling restart waits for no Lease to expire", async () => {
     let replicas = await settled(3);
     for (const old of replicas) {
       replicas = [...replicas.slice(1), fleet.shard()];
       old.stop();
-      await fleet.advance(0);
+      await fleet.advance(momentMs);
       expect(old.outcome).toBe("stopped");
       expect(shares(...replicas).sort()).toEqual([2, 3, 3]);
     }
@@ -109,19 +112,19 @@ describe("leaving", () => {
     const work = (tenure) => (tenure.name === "app-shard-0" ? slow.promise : whenAborted(tenure.draining));
     const [a, b] = await settled(2, { work });
     a.stop();
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(shares(a, b)).toEqual([1, 7]);
     await fleet.advance(60_000);
     expect(shares(a, b)).toEqual([1, 7]);
     slow.resolve();
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(shares(a, b)).toEqual([0, 8]);
   });
 
   test("the last replica leaves vacant shards, and no timer or watch", async () => {
     const [replica] = await settled(1);
     replica.stop();
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(fleet.server.all().map(({ spec }) => spec.holderIdentity)).toEqual(Array(8).fill(""));
     expect([fleet.clock.pendingTimers, fleet.server.watchers]).toEqual([0, 0]);
   });
@@ -130,7 +133,7 @@ describe("leaving", () => {
     const [replica] = await settled(1);
     replica.partition();
     replica.stop();
-    await fleet.advance(10_000);
+    await fleet.advance(10_000 + momentMs);
     expect(replica.outcome).toBe("stopped");
     expect([fleet.clock.pendingTimers, fleet.server.watchers]).toEqual([0, 0]);
   });
@@ -151,7 +154,7 @@ describe("leaving", () => {
     const [a] = await settled(1);
     const error = new Error("broken");
     const b = fleet.shard({ work: () => Promise.reject(error) });
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(b.outcome).toBe(error);
     expect(shares(a)).toEqual([8]);
   });
@@ -164,7 +167,7 @@ describe("faults", () => {
     b.freeze();
     await fleet.advance(14_999);
     expect(fleet.gains).toEqual([]);
-    await fleet.advance(1);
+    await fleet.advance(momentMs);
     expect(fleet.gains.toSorted()).toEqual(orphans.toSorted());
     expect(shares(a, c)).toEqual([4, 4]);
     expect(memberLeases()).toHaveLength(2);
@@ -177,7 +180,7 @@ describe("faults", () => {
     await fleet.advance(30_000);
     expect(() => b.tenures[0].assertHeld()).toThrow(LeaseLostError);
     b.resume();
-    await fleet.advance(2_000);
+    await fleet.advance(2_000 + momentMs);
     expect(shares(a, b)).toEqual([4, 4]);
     expect(b).toMatchObject({ outcome: undefined, joins: 1, status: { identity: "replica-1_1" } });
   });
@@ -250,7 +253,7 @@ describe("faults", () => {
     b.stop();
     await fleet.advance(1_000);
     expect(shares(a)).toEqual([1]);
-    await fleet.advance(400);
+    await fleet.advance(400 + momentMs);
     expect(shares(a)).toEqual([2]);
   });
 
@@ -258,7 +261,7 @@ describe("faults", () => {
     const [a, b] = await settled(2);
     const [name] = b.held;
     fleet.server.delete(name);
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(b.tenures[0].lost.reason.message).toContain("was deleted");
     expect(fleet.gains).toEqual([name]);
     expect(shares(a, b)).toEqual([4, 4]);
@@ -268,7 +271,7 @@ describe("faults", () => {
     const [a, b, c] = await settled(3);
     b.partition();
     for (const { metadata } of fleet.server.all()) fleet.server.delete(metadata.name);
-    await fleet.advance(15_000);
+    await fleet.advance(15_000 + momentMs);
     expect(shares(a, b, c)).toEqual([4, 0, 4]);
   });
 
@@ -279,8 +282,25 @@ describe("faults", () => {
     const b = fleet.shard();
     await fleet.advance(14_999);
     expect(b.status.unassigned).toHaveLength(8);
-    await fleet.advance(1);
+    await fleet.advance(momentMs);
     expect(shares(a, b)).toEqual([0, 8]);
+  });
+
+  test("members that cannot be deleted are reported once and hold up no claim", async () => {
+    const forbidDeletes = (verb) => verb === "delete" && failure(403, "Forbidden");
+    const a = fleet.shard();
+    a.fault = forbidDeletes;
+    for (let restarts = 0; restarts < 12; restarts++) {
+      const [b] = await settled(1);
+      b.fault = forbidDeletes;
+      b.stop();
+      await fleet.advance(5_000);
+      expect(shares(a)).toEqual([8]);
+    }
+    expect(a.logger.text("error")).toMatch(/^error Cannot delete the Leases of dead replicas. Grant[^\n]*$/);
+    a.heal();
+    await fleet.advance(20_000);
+    expect(memberLeases()).toHaveLength(1);
   });
 
   test("a shard's name that an unlabelled Lease has taken is reported once", async () => {
@@ -299,7 +319,7 @@ describe("a changed layout", () => {
   ])("%j is refused before any write, with the steps to migrate", async (options, words) => {
     await settled(1);
     const replica = fleet.shard(options);
-    await fleet.advance(0);
+    await fleet.advance(momentMs);
     expect(replica.outcome).toBeInstanceOf(UsageError);
     expect(replica.outcome.message).toContain(`set to ${words}`);
     expect(replica.outcome.message).toContain("records 8 shards by key");
