@@ -70,7 +70,7 @@ export function statusOfEvent(object: JsonObject): Status {
 
 export function refusal(action: string, status: Status): ApiError {
   const { code, reason = STATUS_CODES[code], message = "" } = status;
-  const sentence = `Cannot ${action}: ${message || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
+  const sentence = `Cannot ${action}: ${message.trim() || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
   const remedy = remedyFor(code, message);
   return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
 }

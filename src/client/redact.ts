@@ -33,7 +33,7 @@ function secretRedactor(body: Uint8Array): Redact {
   return (text) => {
     const unquoted = text
       .replace(/(Invalid value: )(?:"(?:[^"\\]|\\.)*"|[^]*?(?=: strict decoding error|$))/g, `$1${mask}`)
-      .replace(/(, got |unmarshal number |invalid character |unrecognized type: )[^]*/, `$1${mask}`);
+      .replace(/(, got |map\[|unmarshal number |invalid character |unrecognized type: )[^]*/, `$1${mask}`);
     return values.reduce((result, value) => result.replaceAll(value, mask), unquoted);
   };
 }
