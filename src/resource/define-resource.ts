@@ -6,7 +6,7 @@ import type { CustomResourceDefinitionVersion } from "../kinds/apiextensions.js"
 import { convertObject, type ConvertibleVersion } from "./conversion.js";
 import { crdVersion, listOf, versionOptionNames, type VersionOptions } from "./crd-version.js";
 import { specProblems } from "./problems.js";
-import type { AnyResource, CrdOptions, Definition, Resource, VersionKind } from "./resource.js";
+import type { AnyResource, CrdOptions, Resource } from "./resource.js";
 import type { Validator } from "./validator.js";
 
 interface Names<Group extends string = string, Name extends string = string> {
@@ -36,17 +36,13 @@ type Versions = readonly [Version, ...Version[]];
 /** Describes a kind of one's own by its schemas. Throws if a CRD cannot express them, naming the field. */
 export function defineResource<
   const Group extends string,
-  const Version extends string,
+  const Stored extends string,
   const Name extends string,
   Spec extends Validator,
   Status extends Validator | undefined = undefined,
 >(
-  options: Names<Group, Name> & VersionOptions<Version, Spec, Status>,
-): Resource<
-  VersionKind<`${Group}/${Version}`, Name, Spec, Status>,
-  Group,
-  Readonly<Record<Version, VersionKind<`${Group}/${Version}`, Name, Spec, Status> & Definition>>
->;
+  options: Names<Group, Name> & VersionOptions<Stored, Spec, Status>,
+): Resource<Group, Stored, Name, Spec, Status>;
 export function defineResource(options: Names & VersionOptions): AnyResource {
   const known = ["group", "kind", "plural", "scope", "shortNames", "categories", ...versionOptionNames];
   checkOptions("defineResource", options, known);
@@ -96,7 +92,7 @@ function describeVersion({ group, kind }: Names, options: AddedVersion, storage:
   return { apiVersion: `${group}/${version}`, hasStatus, definition, schema, toStored, fromStored };
 }
 
-function buildCrd(names: Names, versions: Versions, options: CrdOptions): ReturnType<Definition["crd"]> {
+function buildCrd(names: Names, versions: Versions, options: CrdOptions): ReturnType<AnyResource["crd"]> {
   const { group, kind, plural, scope = "Namespaced", shortNames, categories } = names;
   checkOptions(`${kind}.crd`, options, ["conversionWebhook"]);
   const clientConfig = options.conversionWebhook;
@@ -165,7 +161,6 @@ function explained<T>(where: string, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    if (error instanceof UsageError) error.message = `${where}: ${error.message}`;
-    throw error;
+    throw error instanceof UsageError ? new UsageError(`${where}: ${error.message}`) : error;
   }
 }

@@ -2,18 +2,21 @@ import type { JsonObject } from "../core/json.js";
 import type { InputOf, Kind, ObjectOf, Scope } from "../core/kind.js";
 import type { ObjectMeta } from "../core/object.js";
 import type { Draft } from "../core/shapes.js";
-import type { ApiextensionsWebhookClientConfig, CustomResourceDefinition } from "../kinds/apiextensions.js";
-import type { Condition } from "../kinds/meta.js";
+import type {
+  ApiextensionsWebhookClientConfig,
+  Condition,
+  CustomResourceDefinition,
+} from "../kinds/index.js";
 import type { VersionOptions } from "./crd-version.js";
 import type { Validator } from "./validator.js";
 
 type Form = "input" | "output";
 type Infer<Schema extends Validator, F extends Form> = NonNullable<Schema["~standard"]["types"]>[F];
 
-interface RuntimeStatus {
+type RuntimeStatus = {
   readonly conditions?: readonly Condition[] | undefined;
   readonly observedGeneration?: number | undefined;
-}
+};
 
 /** Every field is optional, because a status may hold nothing but a condition. */
 type StatusOf<Fields> = {
@@ -25,14 +28,6 @@ type StatusOf<Fields> = {
 type Shape<Spec extends Validator, Status, F extends Form> = Status extends Validator
   ? { spec: Infer<Spec, F>; status?: StatusOf<Infer<Status, F>> | undefined }
   : { spec: Infer<Spec, F> };
-
-/** The kind of one version: reads have the schemas' output types, and writes their input types. */
-export type VersionKind<
-  ApiVersion extends string,
-  Name extends string,
-  Spec extends Validator,
-  Status,
-> = Kind<Shape<Spec, Status, "output">, Shape<Spec, Status, "input">, ApiVersion, Name>;
 
 /** Left out, the status, labels and annotations are carried over as they are. */
 type Converted<K extends Kind> = Omit<InputOf<K>, "apiVersion" | "kind" | "metadata"> & {
@@ -49,7 +44,7 @@ export interface CrdOptions {
 }
 
 /** What every version of a resource has, besides being a kind. */
-export interface Definition {
+interface Definition {
   readonly plural: string;
   readonly scope: Scope;
   /** A fresh copy of the CustomResourceDefinition, with all the versions. */
@@ -69,27 +64,47 @@ export interface Definition {
 /** A kind made by `defineResource`, at any version. */
 export type AnyResource = Kind & Definition;
 
-/** A kind of one's own, at the version that is stored. */
-export type Resource<Stored extends Kind = Kind, Group extends string = string, Versions = unknown> = Stored &
-  Definition &
-  Versioned<Stored, Group, Versions>;
+/** One version of a resource. Reads have the schemas' output types, and writes their input types. */
+export interface ResourceKind<ApiVersion extends string, Name extends string, Spec extends Validator, Status>
+  extends
+    Omit<
+      Kind<Shape<Spec, Status, "output">, Shape<Spec, Status, "input">, ApiVersion, Name>,
+      keyof Definition
+    >,
+    Definition {}
 
-interface Versioned<Stored extends Kind, Group extends string, Versions> {
+/** A kind of one's own, at the version that is stored. */
+export interface Resource<
+  Group extends string,
+  Version extends string,
+  Name extends string,
+  Spec extends Validator,
+  Status,
+  OtherVersions = unknown,
+> extends ResourceKind<`${Group}/${Version}`, Name, Spec, Status> {
   /** Each version as a kind of its own, by name. */
-  readonly versions: Versions;
+  readonly versions: Readonly<Record<Version, ResourceKind<`${Group}/${Version}`, Name, Spec, Status>>> &
+    OtherVersions;
   /** A resource that also serves another version. This one is left as it is. */
   withVersion<
-    const Version extends string,
-    Spec extends Validator,
-    Status extends Validator | undefined = undefined,
+    const Other extends string,
+    OtherSpec extends Validator,
+    OtherStatus extends Validator | undefined = undefined,
   >(
-    options: VersionOptions<Version, Spec, Status> &
-      NoInfer<Conversions<VersionKind<`${Group}/${Version}`, Stored["kind"], Spec, Status>, Stored>>,
+    options: VersionOptions<Other, OtherSpec, OtherStatus> &
+      NoInfer<
+        Conversions<
+          ResourceKind<`${Group}/${Other}`, Name, OtherSpec, OtherStatus>,
+          ResourceKind<`${Group}/${Version}`, Name, Spec, Status>
+        >
+      >,
   ): Resource<
-    Stored,
     Group,
-    Versions &
-      Readonly<Record<Version, VersionKind<`${Group}/${Version}`, Stored["kind"], Spec, Status> & Definition>>
+    Version,
+    Name,
+    Spec,
+    Status,
+    OtherVersions & Readonly<Record<Other, ResourceKind<`${Group}/${Other}`, Name, OtherSpec, OtherStatus>>>
   >;
 }
 

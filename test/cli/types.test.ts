@@ -203,6 +203,8 @@ test.each([
   ["", "no CustomResourceDefinition with a served version in standard input"],
   ["a: 1\n---\nb: [1\n", /^standard input:\d+:\d+: this is not valid YAML/],
   ["{{- if .Values.crds }}\nkind: CustomResourceDefinition\n{{- end }}", "Helm template"],
+  ["a:\n\tb: 1", "not tabs"],
+  [`// Widgets\n${JSON.stringify(crd())}`, "starts with //"],
   ["a: *missing", "an alias"],
   ["&a [*a]", /alias|nested over/],
   [JSON.stringify(crd({ kind: 'A"; b' })), 'the CRD "things.example.com" is not valid: kind is'],

@@ -20,7 +20,13 @@ test("every kind has the plural and scope that the server gives it", async () =>
 
 test("every built-in group is there, at the version that the server prefers", async () => {
   const { groups } = await get("/apis");
-  const builtIn = groups.filter(({ name }) => /^[a-z]+$|\.k8s\.io$/.test(name));
+  // Other tests add groups to the shared cluster. The server marks its own.
+  const own = await cluster.client.list(kinds.APIService, {
+    labels: "kube-aggregator.kubernetes.io/automanaged=onstart",
+  });
+  const builtIn = groups.filter(
+    ({ name }) => name === "apiregistration.k8s.io" || own.some(({ spec }) => spec.group === name),
+  );
   const preferred = builtIn.map((group) => group.preferredVersion.groupVersion);
   expect(new Set(Object.values(kinds).map((kind) => kind.apiVersion))).toEqual(new Set(["v1", ...preferred]));
 });

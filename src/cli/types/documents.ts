@@ -3,9 +3,19 @@ import { indentContinuations } from "../../config/yaml-layout.js";
 import { resolvePlainScalar } from "../../config/yaml-scalars.js";
 import { UsageError } from "../../core/errors.js";
 
+const likelyCauses = [
+  [/^ *\{\{/m, "If it is a Helm template, render it first."],
+  [/^ *\t/m, "Indent with spaces, not tabs."],
+  [/(^ *|:)\u00a0/m, "It has no-break spaces, as text copied from a web page does. Replace them."],
+] as const;
+
 /** The documents of a YAML or JSON text, with the values that kubectl would read. */
 export function parseDocuments(text: string, source: string): unknown[] {
   const clean = text.replace(/^\uFEFF/gm, "").replace(/\r\n?/g, "\n");
+  // YAML would take such a start for text, and the CRD after it would go unnoticed.
+  const [, stray] = /^\s*(```|\/\/|\/\*)/.exec(clean) ?? [];
+  if (stray)
+    throw new UsageError(`${source} starts with ${stray}, which is not YAML or JSON. Remove that line.`);
   return parseJsonStream(clean) ?? parseYamlStream(clean, source);
 }
 
@@ -57,9 +67,7 @@ function parseYamlStream(text: string, source: string): unknown[] {
   const { documents, lineCounter } = isValid ? asWritten : parseYamlText(repairIndentation(text, source));
   const refuse = (offset: number, problem: string) => {
     const { line, col } = lineCounter.linePos(offset);
-    const remedy = /^\s*\{\{/m.test(text)
-      ? "If it is a Helm template, render it first."
-      : "Correct it there.";
+    const remedy = likelyCauses.find(([sign]) => sign.test(text))?.[1] ?? "Check the indentation and quotes.";
     return new UsageError(`${source}:${line}:${col}: this is not valid YAML or JSON (${problem}). ${remedy}`);
   };
   return documents.map((document) => {

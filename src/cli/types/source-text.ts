@@ -3,6 +3,9 @@
 /** Control characters, line separators and the invisible marks that reorder or hide text. */
 const unprintable = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 
+/** Invisible too, but emoji and some scripts are spelt with them. */
+const joiners = ["\u200c", "\u200d"];
+
 export function stringLiteral(text: string): string {
   return JSON.stringify(text).replace(
     unprintable,
@@ -26,7 +29,7 @@ export function docComment(text: unknown, tags: readonly string[] = []): string 
 function commentLine(line: string): string {
   return (
     line
-      .replace(unprintable, " ")
+      .replace(unprintable, (character) => (joiners.includes(character) ? character : " "))
       .replaceAll("*/", "*\\/")
       // The compiler obeys tags in comments, and finds the one that strips a member even inside a word.
       .replace(/(?<!\w)@|@(?=internal)/g, "&#64;")
