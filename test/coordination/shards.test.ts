@@ -275,6 +275,26 @@ describe("faults", () => {
     expect(shares(a, b, c)).toEqual([4, 0, 4]);
   });
 
+  test("the shards of a member whose Lease someone deleted rest until its last renewal runs out", async () => {
+    const [a, b] = await settled(2);
+    b.partition();
+    fleet.server.delete(memberLeaseOf(b));
+    await fleet.advance(14_999);
+    expect(shares(a, b)).toEqual([4, 0]);
+    await fleet.advance(momentMs);
+    expect(shares(a, b)).toEqual([8, 0]);
+  });
+
+  test("a shard given to a stranger is lost at once, alone, and comes back", async () => {
+    const [replica] = await settled(1);
+    fleet.server.edit("app-shard-3", { holderIdentity: "stranger" });
+    await fleet.advance(0);
+    expect(replica.held).toHaveLength(7);
+    expect(replica.logger.text("warn")).toContain("someone else changed its holder");
+    await fleet.advance(15_000 + momentMs);
+    expect(fleet.gains).toEqual(["app-shard-3"]);
+  });
+
   test("a newcomer waits out a holder whose member Lease it never saw", async () => {
     const [a] = await settled(1);
     a.partition();

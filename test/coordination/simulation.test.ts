@@ -25,6 +25,10 @@ function scenario(seed, start) {
     },
     leave: () => remove()?.stop(),
     kill: () => remove()?.freeze(),
+    deleteMember() {
+      const members = fleet.server.all().filter(({ metadata }) => metadata.name.includes("-member-"));
+      fleet.server.delete(members[below(members.length)]?.metadata.name);
+    },
     stall: () =>
       briefly(
         (replica) => replica.freeze(),
