@@ -29,9 +29,10 @@ import type { Applied, Input, Listed, Page, Patch, Result, WatchEvent } from "./
 import { watch } from "./watch.js";
 import { patch, writeObject } from "./writes.js";
 
-export { ConnectionError } from "./failures.js";
+export { ConnectionError } from "./connection-error.js";
+export type { Discovery };
 export type * from "./options.js";
-export type { JsonPatchOperation, Page, Patch, WatchEvent } from "./shapes.js";
+export type { JsonPatchOperation, Page, Patch, ServedResource, WatchEvent } from "./shapes.js";
 
 type Subresource = string | undefined;
 

@@ -5,18 +5,7 @@ import { unexpectedReply } from "./body.js";
 import type { Sender } from "./caller.js";
 import { groupVersionPath } from "./paths.js";
 import { Call } from "./send.js";
-
-/** How the server serves one kind at one version. */
-export interface ServedResource {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly plural: string;
-  readonly singular: string;
-  readonly scope: Scope;
-  readonly subresources: readonly string[];
-  readonly verbs: readonly string[];
-  readonly shortNames: readonly string[];
-}
+import type { ServedResource } from "./shapes.js";
 
 /** Everything that the server serves, in its order of preference, and the versions that could not be read. */
 export interface Catalogue {

@@ -2,15 +2,11 @@ import { KindNotServedError, UsageError } from "../core/errors.js";
 import { checkKind, describeKind, groupOf, type Kind } from "../core/kind.js";
 import { checkOptions } from "../core/options.js";
 import type { Sender } from "./caller.js";
-import {
-  fetchCatalogue,
-  fetchGroupVersion,
-  type Catalogue,
-  type ServedResource,
-} from "./discovery-documents.js";
+import { fetchCatalogue, fetchGroupVersion, type Catalogue } from "./discovery-documents.js";
 import { Expiring } from "./expiring.js";
 import type { CallOptions } from "./options.js";
 import { waitFor } from "./scope.js";
+import type { ServedResource } from "./shapes.js";
 
 export interface DiscoveryOptions extends CallOptions {
   /** Ask the server even if the answer is cached. Default: false. */

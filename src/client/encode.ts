@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { UsageError } from "../core/errors.js";
 
 const maxDepth = 500;
@@ -16,56 +17,78 @@ export function holdsRoundedInteger(value: unknown): boolean {
 
 /** Like `JSON.stringify`, but it writes a bigint's digits, and refuses what would silently become something else. */
 export function encodeJson(action: string, body: unknown): Buffer {
-  const path: (string | number)[] = [];
-  const refuse = (problem: string) => {
-    const field = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`)).join("");
-    return new UsageError(`Cannot ${action}: ${field.replace(/^\./, "") || "the body"} ${problem}.`);
-  };
+  const survey: Survey = { path: [], hasBigint: false };
+  const problem = findProblem(body, survey);
+  if (problem) {
+    const field = survey.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`)).join("");
+    throw new UsageError(`Cannot ${action}: ${field.replace(/^\./, "") || "the body"} ${problem}.`);
+  }
+  if (!survey.hasBigint) return Buffer.from(JSON.stringify(body));
+  // Node 20 has no JSON.rawJSON, so the digits travel in a string that no user's text can equal.
+  const marker = randomUUID();
+  const text = JSON.stringify(body, (_, value: unknown) =>
+    typeof value === "bigint" ? `${marker}${value}` : value,
+  );
+  return Buffer.from(text.replace(new RegExp(`"${marker}(-?\\d+)"`, "g"), "$1"));
+}
 
-  const number = (value: number): string => {
-    if (!Number.isFinite(value)) throw refuse(`is ${value}, which JSON cannot hold`);
-    if (mayBeRounded(value) && !(schemaBounds.has(path.at(-1)) && path.includes("openAPIV3Schema"))) {
-      throw refuse(
-        "is an integer past 2^53, so JavaScript may have rounded it. " +
-          "Use modify() or a patch that leaves it alone, or give its exact value as a bigint",
-      );
-    }
-    return String(value);
-  };
+interface Survey {
+  /** Left pointing at the problem, if there is one. */
+  readonly path: (string | number)[];
+  hasBigint: boolean;
+}
 
-  const at = (key: string | number, value: unknown): string => {
-    if (path.push(key) > maxDepth) {
-      path.length = 5;
-      throw refuse("contains itself, or is nested too deeply");
-    }
-    const text = encode(value);
+function findProblem(value: unknown, survey: Survey): string | undefined {
+  switch (typeof value) {
+    case "string":
+    case "boolean":
+      return undefined;
+    case "number":
+      return numberProblem(value, survey.path);
+    case "bigint":
+      survey.hasBigint = true;
+      return undefined;
+    case "object":
+      return value === null ? undefined : (classProblem(value) ?? fieldProblem(value, survey));
+    default:
+      return `is ${value === undefined ? "undefined" : `a ${typeof value}`}, which JSON cannot hold`;
+  }
+}
+
+function numberProblem(value: number, path: Survey["path"]): string | undefined {
+  if (!Number.isFinite(value)) return `is ${value}, which JSON cannot hold`;
+  if (!mayBeRounded(value)) return undefined;
+  if (schemaBounds.has(path.at(-1)) && path.includes("openAPIV3Schema")) return undefined;
+  return (
+    "is an integer past 2^53, so JavaScript may have rounded it. " +
+    "Use modify() or a patch that leaves it alone, or give its exact value as a bigint"
+  );
+}
+
+function classProblem(value: object): string | undefined {
+  if (value.constructor === Object || Array.isArray(value)) return undefined;
+  if (ArrayBuffer.isView(value)) return 'is binary. Write it as a string, with toString("base64")';
+  if (value instanceof Map || value instanceof Set) return "is a Map or Set. Use a plain object or array";
+  if (value instanceof Promise) return "is a promise. Await it first";
+  return value instanceof Date && Number.isNaN(value.getTime()) ? "is an invalid Date" : undefined;
+}
+
+function fieldProblem(value: object, survey: Survey): string | undefined {
+  const { path } = survey;
+  if (path.length > maxDepth) {
+    path.length = 5;
+    return "contains itself, or is nested too deeply";
+  }
+  // An object with toJSON answers for its own form.
+  if ("toJSON" in value && typeof value.toJSON === "function") return undefined;
+  const isList = Array.isArray(value);
+  for (const key of isList ? value.keys() : Object.keys(value)) {
+    const field = (value as Record<string, unknown>)[key];
+    if (typeof field === "string" || (field === undefined && !isList)) continue;
+    path.push(key);
+    const problem = findProblem(field, survey);
+    if (problem) return problem;
     path.pop();
-    return text;
-  };
-
-  const object = (value: object): string => {
-    if (Array.isArray(value)) return `[${Array.from(value, (item, index) => at(index, item)).join(",")}]`;
-    if (ArrayBuffer.isView(value)) throw refuse('is binary. Write it as a string, with toString("base64")');
-    if (value instanceof Map || value instanceof Set)
-      throw refuse("is a Map or Set. Use a plain object or array");
-    if (value instanceof Promise) throw refuse("is a promise. Await it first");
-    if (value instanceof Date && Number.isNaN(value.getTime())) throw refuse("is an invalid Date");
-    if ("toJSON" in value && typeof value.toJSON === "function")
-      return encode((value.toJSON as () => unknown)());
-    let text = "";
-    for (const [key, field] of Object.entries(value)) {
-      if (field !== undefined) text += `${text && ","}${JSON.stringify(key)}:${at(key, field)}`;
-    }
-    return `{${text}}`;
-  };
-
-  const encode = (value: unknown): string => {
-    if (typeof value === "string") return JSON.stringify(value);
-    if (typeof value === "number") return number(value);
-    if (typeof value === "boolean" || typeof value === "bigint") return String(value);
-    if (typeof value === "object") return value === null ? "null" : object(value);
-    throw refuse(`is ${value === undefined ? "undefined" : `a ${typeof value}`}, which JSON cannot hold`);
-  };
-
-  return Buffer.from(encode(body));
+  }
+  return undefined;
 }

@@ -2,21 +2,10 @@ import { STATUS_CODES } from "node:http";
 import { apiError, type ApiError, type Status } from "../core/errors.js";
 import { isRecord, type JsonObject } from "../core/json.js";
 import { parseObject } from "./body.js";
+import { ConnectionError } from "./connection-error.js";
 import type { Redact } from "./redact.js";
 import type { Destination } from "./transport/dial.js";
 import type { Reply, TransportFailure } from "./transport/exchange.js";
-
-/** No complete answer came: the server was out of reach, the connection broke, or time ran out. */
-export class ConnectionError extends Error {
-  override readonly name = "ConnectionError";
-  /** Such as `ECONNREFUSED`, `ETIMEDOUT` or `CERT_HAS_EXPIRED`, where the cause has a code. */
-  readonly code: string | undefined;
-
-  constructor(message: string, { code }: { code?: string | undefined } = {}) {
-    super(message);
-    this.code = code;
-  }
-}
 
 export function connectionError(
   failure: TransportFailure,

@@ -35,7 +35,6 @@ export interface ServiceAccountOptions {
   readonly create?: boolean | undefined;
 }
 
-/** @internal */
 export interface DeriveOptions {
   readonly serviceAccount?: string | ServiceAccountOptions | undefined;
   /** Gives the client a limit of its own in place of its parent's. 0 is no limit. */

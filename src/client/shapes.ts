@@ -1,5 +1,5 @@
 import type { JsonObject } from "../core/json.js";
-import type { AppliedOf, InputOf, Kind, MetadataOf, ObjectOf } from "../core/kind.js";
+import type { AppliedOf, InputOf, Kind, MetadataOf, ObjectOf, Scope } from "../core/kind.js";
 import type { ObjectMeta, StoredMeta } from "../core/object.js";
 import type { Draft, MergePatch } from "../core/shapes.js";
 
@@ -68,4 +68,16 @@ export interface Page<T> {
 export interface WatchEvent<T> {
   readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
   readonly object: T;
+}
+
+/** How the server serves one kind at one version. */
+export interface ServedResource {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly singular: string;
+  readonly scope: Scope;
+  readonly subresources: readonly string[];
+  readonly verbs: readonly string[];
+  readonly shortNames: readonly string[];
 }

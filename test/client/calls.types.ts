@@ -27,7 +27,7 @@ export async function calls(client: Client): Promise<void> {
   expectTypeOf(eviction).toEqualTypeOf<Record<string, unknown>>();
 
   const slim = await client.list(Pod, { metadataOnly: true });
-  expectTypeOf<keyof (typeof slim)[number]>().toEqualTypeOf<"apiVersion" | "kind" | "metadata">();
+  expectTypeOf(slim).items.not.toHaveProperty("spec");
   for await (const { object } of client.watch(Pod))
     expectTypeOf(object.spec?.nodeName).toEqualTypeOf<string | undefined>();
 

@@ -129,10 +129,7 @@ test("250 watches, more than one connection takes, all get their event", async (
   const { resourceVersion } = (await client.create(Plain, { metadata: { name: "a" } })).metadata;
   let open = 0;
   const firstEvents = Array.from({ length: 250 }, () =>
-    client
-      .watch(Plain, { namespace, resourceVersion, onOpen: () => open++ })
-      [Symbol.asyncIterator]()
-      .next(),
+    client.watch(Plain, { namespace, resourceVersion, onOpen: () => open++ }).next(),
   );
   await expect.poll(() => open).toBe(250);
   await client.delete(Plain, "a");

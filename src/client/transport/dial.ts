@@ -47,7 +47,7 @@ export async function dial(
   }
   if (server.protocol === "http:") return socket;
   try {
-    const name = tlsServerName ?? addressOf(server).host;
+    const name = tlsServerName || addressOf(server).host;
     return await secure(socket, { name, tls, insecure, protocols, signal });
   } catch (error) {
     throw signal.aborted ? failureAt("connect", signal.reason) : failureAt("tls", error);

@@ -24,6 +24,8 @@ const lastUsableStreamId = 2 ** 31 - 2 ** 16;
 export class Http2Connection {
   readonly #session: ClientHttp2Session;
   readonly #socket: Socket;
+  /** Node's own default drops the brackets of an IPv6 address. */
+  readonly #authority: string;
   readonly #heartbeat: Heartbeat;
   #streams = 0;
   #streamLimit = 0;
@@ -40,7 +42,7 @@ export class Http2Connection {
       maxSessionMemory: sessionMemoryMegabytes,
       settings: { enablePush: false, initialWindowSize: streamWindowBytes },
     });
-    const connection = new Http2Connection(session, socket, clock);
+    const connection = new Http2Connection(session, socket, server.host, clock);
     // Until the server's settings arrive, its stream limit is a guess and it may yet refuse our certificate.
     const greeted = deferred<unknown>();
     session.once("remoteSettings", greeted.resolve).once("error", greeted.reject);
@@ -56,8 +58,9 @@ export class Http2Connection {
     return connection;
   }
 
-  private constructor(session: ClientHttp2Session, socket: Socket, clock: Clock) {
+  private constructor(session: ClientHttp2Session, socket: Socket, authority: string, clock: Clock) {
     this.#session = session;
+    this.#authority = authority;
     this.#socket = socket;
     this.#heartbeat = new Heartbeat(clock, {
       bytesRead: () => socket.bytesRead,
@@ -93,7 +96,7 @@ export class Http2Connection {
     signal.throwIfAborted();
     onSend();
     const stream = this.#session.request(
-      { ...headers, ":method": method, ":path": path },
+      { ...headers, ":authority": this.#authority, ":method": method, ":path": path },
       { endStream: body === undefined },
     );
     this.#streamOpened(stream);
