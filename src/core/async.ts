@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { Clock } from "./clock.js";
 import { toError } from "./errors.js";
 
 export interface Deferred<T> {
@@ -42,6 +43,20 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
     const release = onAbort(signal, () => reject(toError(signal.reason)));
     promise.then(resolve, reject).finally(release).catch(ignore);
   });
+}
+
+/** Whether a promise settles in time, either way. It leaves no timer behind, even if the signal ends the wait. */
+export function settlesWithin(
+  clock: Clock,
+  ms: number,
+  promise: Promise<unknown>,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const verdict = deferred<boolean>();
+  const cancel = clock.after(ms, () => verdict.resolve(false));
+  const settled = () => verdict.resolve(true);
+  promise.then(settled, settled);
+  return abortable(verdict.promise, signal).finally(cancel);
 }
 
 /**

@@ -66,8 +66,8 @@ export function refOf(key: string): Ref {
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
-export function controllerOf(object: KubeObject): OwnerReference | undefined {
-  return object.metadata.ownerReferences?.find((owner) => owner.controller);
+export function controllerOf(metadata: ObjectMeta): OwnerReference | undefined {
+  return metadata.ownerReferences?.find((owner) => owner.controller);
 }
 
 export function controllerReference({ apiVersion, kind, metadata }: KubeObject): OwnerReference {

@@ -1,0 +1,108 @@
+import type { Client } from "../client/client.js";
+import { UsageError } from "../core/errors.js";
+import { parseFields } from "../core/fields.js";
+import { checkKind, describeKind, type Kind, type MetadataOf, type ObjectOf } from "../core/kind.js";
+import { parseLabels } from "../core/labels.js";
+import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import { type HandleOwner, InformerHandle } from "./handle.js";
+import { type Informer, informerOptionNames, type InformerOptions } from "./informer.js";
+import { InformerPool } from "./informer-pool.js";
+import { checkNamespaces, type NamespaceGate } from "./namespaces.js";
+import type { SharedInformer } from "./shared-informer.js";
+
+export interface CacheOptions {
+  /** `false` holds informers until `start()`. Default: true. */
+  readonly autoStart?: boolean | undefined;
+}
+
+export function checkInformerOptions(where: string, options: InformerOptions): void {
+  checkNamespaces(where, options.namespace);
+  parseLabels(options.labels);
+  parseFields(options.fields);
+  checkNumber(where, "resyncMs", options.resyncMs);
+  if (options.transform !== undefined) checkFunction(where, "transform", options.transform);
+}
+
+/** Hands out informers. Those with equal options share one watch and one copy of each object. */
+export class Cache implements AsyncDisposable {
+  readonly #pool: InformerPool;
+  readonly #owner: HandleOwner;
+  readonly #handles = new Set<InformerHandle>();
+  #stopObserving: (() => void) | undefined;
+  #isClosed = false;
+
+  constructor(client: Client, options: CacheOptions = {}) {
+    checkOptions("Cache", options, ["autoStart"]);
+    this.#pool = new InformerPool(client);
+    this.#owner = {
+      pool: this.#pool,
+      open: (kind, informerOptions) => this.open(kind, informerOptions),
+      closed: (handle) => this.#handles.delete(handle),
+    };
+    if (options.autoStart ?? true) this.#pool.start();
+  }
+
+  /** Resolves once informers have been started, which is before they sync. */
+  get started(): Promise<void> {
+    return this.#pool.started;
+  }
+
+  /** @internal */
+  get client(): Client {
+    return this.#pool.client;
+  }
+
+  /** @internal */
+  get sharedInformers(): SharedInformer[] {
+    return this.#pool.informers;
+  }
+
+  /** @internal */
+  get handles(): InformerHandle[] {
+    return [...this.#handles];
+  }
+
+  informer<K extends Kind>(
+    kind: K,
+    options: InformerOptions<MetadataOf<K>> & { readonly metadataOnly: true },
+  ): Informer<MetadataOf<K>>;
+  informer<K extends Kind>(kind: K, options?: InformerOptions<ObjectOf<K>>): Informer<ObjectOf<K>>;
+  informer(kind: Kind, options: object = {}): unknown {
+    checkKind("cache.informer", kind);
+    const where = `cache.informer(${kind.kind})`;
+    checkOptions(where, options, informerOptionNames);
+    checkInformerOptions(where, options);
+    return this.open(kind, options);
+  }
+
+  /** @internal */
+  open(kind: Kind, options: InformerOptions, gate?: NamespaceGate): InformerHandle {
+    if (this.#isClosed) throw new UsageError(`Cannot watch ${describeKind(kind)}: the cache is closed.`);
+    const handle = new InformerHandle(this.#owner, kind, options, gate);
+    this.#stopObserving ??= this.client.observeWrites(this.#pool.observeWrite);
+    this.#handles.add(handle);
+    handle.open();
+    return handle;
+  }
+
+  /** @internal Also tracks the writes of another client of the same cluster, until the result is called. */
+  observe(client: Client): () => void {
+    return client.observeWrites((write) => this.#pool.observeWrite(write));
+  }
+
+  /** Starts the informers held so far, and later ones as they are made. It does not wait for them to sync. */
+  start(): void {
+    this.#pool.start();
+  }
+
+  /** Closes every handle. The client stays open. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#stopObserving?.();
+    await Promise.all(this.handles.map((handle) => handle.close()));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

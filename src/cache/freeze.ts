@@ -1,0 +1,46 @@
+import type { JsonObject } from "../core/json.js";
+
+/**
+ * Deeply freezes freshly parsed JSON, in place, reusing each part of the frozen `like` that is equal.
+ * An object's last version, or its neighbour in a list, is mostly the same, so most of the fresh copy dies young.
+ */
+export function freezeSharing<T>(value: T, like: unknown): T {
+  return share(value, like) as T;
+}
+
+function share(value: unknown, like: unknown): unknown {
+  // Of two equal strings this keeps the one that is retained already.
+  if (value === like) return like;
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  if (Array.isArray(value)) return shareList(value, Array.isArray(like) ? like : undefined);
+  if (!isPlain(value)) return value;
+  return shareRecord(value, isPlain(like) ? like : undefined);
+}
+
+function isPlain(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+function shareList(list: unknown[], like: unknown[] | undefined): unknown {
+  let equal = list.length === like?.length;
+  for (let at = 0; at < list.length; at++) {
+    const other = like?.[at];
+    list[at] = share(list[at], other);
+    if (list[at] !== other) equal = false;
+  }
+  return equal ? like : Object.freeze(list);
+}
+
+function shareRecord(record: JsonObject, like: JsonObject | undefined): unknown {
+  let equal = like !== undefined;
+  let size = 0;
+  for (const key in record) {
+    // An inherited `__proto__` must not be taken for a field.
+    const other = key === "__proto__" ? undefined : like?.[key];
+    const shared = share(record[key], other);
+    record[key] = shared;
+    if (shared !== other || other === undefined) equal = false;
+    size++;
+  }
+  return equal && like && Object.keys(like).length === size ? like : Object.freeze(record);
+}
