@@ -1,0 +1,80 @@
+import { UsageError } from "../../core/errors.js";
+import type { Kind } from "../../core/kind.js";
+import type { Ref, StoredMeta } from "../../core/object.js";
+import { controllerLabel, controllerLabelValue, ownerUidLabel } from "../marks.js";
+import { deleteObject } from "./plain-writes.js";
+import { childrenOf } from "./reads.js";
+import { idIn, type Session, targetIn } from "./session.js";
+
+export function keep(session: Session, kind: Kind, name: string | Ref): void {
+  session.assertOpen();
+  const ref = typeof name === "string" ? { name } : name;
+  for (const { informer } of session.kinds.children(kind)) {
+    const namespace = informer.isNamespaced ? ref.namespace || session.run.ref.namespace : undefined;
+    if (informer.isNamespaced && !namespace) {
+      throw new UsageError(`ctx.keep: say in which namespace the ${kind.kind} "${ref.name}" is.`);
+    }
+    session.kept.add(idIn(kind, { namespace, name: ref.name }));
+  }
+}
+
+/** A child whose apply failed, or has yet to happen, looks just like one that is no longer wanted. */
+export function refuseUnsafePrune({ pendingWrites, hasFailedWrite }: Session): void {
+  if (pendingWrites.size > 0)
+    throw new UsageError("ctx.prune: a write of this run is pending. Await it first.");
+  if (hasFailedWrite)
+    throw new Error("ctx.prune: a write of this run failed, so nothing is pruned until a run succeeds.");
+}
+
+export async function prune(session: Session): Promise<void> {
+  const stamp = controllerLabelValue(session.definition.name);
+  const deletions: (() => Promise<unknown>)[] = [];
+  for (const entry of session.kinds.owned) {
+    const isUnwanted = (metadata: StoredMeta) =>
+      metadata.labels?.[controllerLabel] === stamp && !session.kept.has(idIn(entry.kind, metadata));
+    for (const { metadata } of await childrenOf(session, entry, isUnwanted)) {
+      if (metadata.deletionTimestamp) continue;
+      deletions.push(() => deleteObject(session, targetIn(entry, metadata), metadata));
+    }
+  }
+  await attemptAll(deletions);
+}
+
+/**
+ * Deletes the children that the garbage collector knows nothing of, and resolves to whether all are gone.
+ * It asks the server: one that the cache missed would be orphaned for good.
+ */
+export async function deleteRemoteChildren(session: Session): Promise<boolean> {
+  const { client } = session.run;
+  const labels = { [ownerUidLabel]: session.owner.metadata.uid };
+  const find = async () => {
+    const found = [];
+    for (const entry of session.kinds.owned) {
+      await session.locate([entry], undefined);
+      for (const { namespace, health } of entry.informer.members) {
+        if (health.state === "missing") continue;
+        const children = await client.list(entry.kind, { namespace, labels, metadataOnly: true });
+        found.push(...children.map(({ metadata }) => ({ target: targetIn(entry, metadata), metadata })));
+      }
+    }
+    return found;
+  };
+
+  const children = await find();
+  const alive = children.filter(({ metadata }) => !metadata.deletionTimestamp);
+  await attemptAll(
+    alive.map(
+      ({ target, metadata }) =>
+        () =>
+          deleteObject(session, target, metadata),
+    ),
+  );
+  return children.length === 0 || (alive.length === children.length && (await find()).length === 0);
+}
+
+/** One refusal does not spare the others. The first is thrown at the end, so that the run is retried. */
+async function attemptAll(deletions: readonly (() => Promise<unknown>)[]): Promise<void> {
+  const failures: unknown[] = [];
+  for (const deletion of deletions) await deletion().catch((error: unknown) => failures.push(error));
+  if (failures.length > 0) throw failures[0];
+}

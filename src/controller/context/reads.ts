@@ -1,0 +1,117 @@
+import type { Query } from "../../cache/handle.js";
+import { UsageError } from "../../core/errors.js";
+import type { ReadRecord } from "../../core/instruments.js";
+import type { Kind } from "../../core/kind.js";
+import { formatLabels, parseLabels } from "../../core/labels.js";
+import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
+import { checkOptions } from "../../core/options.js";
+import type { ListOptions } from "../context.js";
+import { childrenFinalizer, controllingUid } from "../marks.js";
+import { type DeclaredKind, ownerIndex } from "../triggers/declared-kind.js";
+import type { SchemaCheck } from "./schema-check.js";
+import { type Session, targetIn } from "./session.js";
+
+/** The context's tracked reads. */
+export class Reads {
+  readonly #session: Session;
+  readonly #schemas: SchemaCheck;
+
+  constructor(session: Session, schemas: SchemaCheck) {
+    this.#session = session;
+    this.#schemas = schemas;
+  }
+
+  async get(kind: Kind, name: string | Ref): Promise<KubeObject | undefined> {
+    const session = this.#session;
+    const target = await session.target(session.kinds.readable(kind), name);
+    const { entry, ref } = target;
+    session.assertOpen();
+    session.state.dependOn(entry, { namespace: ref.namespace, name: ref.name });
+    const object = await entry.informer.current(ref, session.run.signal);
+    session.see(target, object);
+    this.#record("get", kind, { namespace: ref.namespace, name: ref.name, found: object ? 1 : 0 });
+    const error = object && (await this.#schemas.errorFor(entry, object));
+    if (error) throw error;
+    return object;
+  }
+
+  async list(kind: Kind, options: ListOptions = {}): Promise<KubeObject[]> {
+    const session = this.#session;
+    checkOptions("ctx.list", options, ["namespace", "allNamespaces", "labels", "index"]);
+    const { allNamespaces, index } = options;
+    if (index) checkOptions("ctx.list, index", index, ["name", "value"]);
+    if (allNamespaces && options.namespace)
+      throw new UsageError("ctx.list: give namespace or allNamespaces, not both.");
+    const labels = parseLabels(options.labels);
+
+    const entries = session.kinds.readable(kind);
+    const indexed = index ? entries.filter(({ informer }) => informer.hasIndex(index.name)) : [];
+    const wanted = allNamespaces ? undefined : options.namespace || session.run.ref.namespace;
+    const { entry, namespace } = await session.locate(indexed.length > 0 ? indexed : entries, wanted);
+    session.assertOpen();
+    session.state.dependOn(entry, { namespace, labels, index });
+    const objects = await entry.informer.currentList({ namespace, labels, index }, session.run.signal);
+    const selector = [index && `${index.name}:${index.value}`, formatLabels(labels)]
+      .filter(Boolean)
+      .join(" ");
+    this.#record("list", kind, { namespace, selector: selector || undefined, found: objects.length });
+    return this.#hand(entry, objects);
+  }
+
+  /** It needs no dependency, as every change to a child wakes its owner. */
+  async owned(kind: Kind): Promise<KubeObject[]> {
+    const found = new Map<string, KubeObject>();
+    for (const entry of this.#session.kinds.children(kind)) {
+      for (const child of await this.#hand(entry, await childrenOf(this.#session, entry))) {
+        found.set(child.metadata.uid, child);
+      }
+    }
+    this.#record("owned", kind, { namespace: this.#session.run.ref.namespace, found: found.size });
+    return [...found.values()];
+  }
+
+  /** Sorted, as the cache's order differs from run to run and would leak into what a run applies. */
+  #hand(entry: DeclaredKind, objects: KubeObject[]): Promise<KubeObject[]> {
+    const session = this.#session;
+    session.seeList(entry);
+    if (entry.declaration.relation === "owns") {
+      for (const object of objects) session.see(targetIn(entry, object.metadata), object);
+    }
+    return this.#schemas.valid(entry, objects.sort(byNamespaceAndName), (err) =>
+      session.run.log.warn({ err }, "Leaving an object out of a list"),
+    );
+  }
+
+  #record(
+    verb: ReadRecord["verb"],
+    { apiVersion, kind }: Kind,
+    rest: Omit<ReadRecord, "verb" | "apiVersion" | "kind">,
+  ) {
+    this.#session.run.reads.push({ verb, apiVersion, kind, ...rest });
+  }
+}
+
+/** The owner's children in one entry, no older than this process's writes to those that `matter`. */
+export async function childrenOf(
+  session: Session,
+  entry: DeclaredKind,
+  matter: (metadata: StoredMeta) => boolean = () => true,
+): Promise<KubeObject[]> {
+  await session.locate([entry], undefined);
+  session.assertOpen();
+  const { uid, namespace, finalizers } = session.owner.metadata;
+  const hasRemoteChildren = finalizers?.includes(childrenFinalizer(session.definition.name));
+  const query: Query = {
+    namespace: hasRemoteChildren || !entry.informer.isNamespaced ? undefined : namespace,
+    labels: [],
+    index: { name: ownerIndex, value: uid },
+    concerns: (metadata) => controllingUid(metadata) === uid && matter(metadata),
+  };
+  const children = await entry.informer.currentList(query, session.run.signal);
+  return children.filter(({ metadata }) => matter(metadata));
+}
+
+function byNamespaceAndName({ metadata: a }: KubeObject, { metadata: b }: KubeObject): number {
+  if (a.namespace !== b.namespace) return (a.namespace ?? "") < (b.namespace ?? "") ? -1 : 1;
+  return a.name < b.name ? -1 : 1;
+}

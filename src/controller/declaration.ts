@@ -1,0 +1,86 @@
+import { checkInformerOptions } from "../cache/cache.js";
+import { type IndexFunction, informerOptionNames, type InformerOptions } from "../cache/informer.js";
+import type { Relation } from "../core/cause.js";
+import { UsageError } from "../core/errors.js";
+import { parseFields } from "../core/fields.js";
+import { isRecord } from "../core/json.js";
+import { checkKind, isKind, type Kind, type ObjectOf } from "../core/kind.js";
+import { parseLabels } from "../core/labels.js";
+import type { KubeObject, Ref } from "../core/object.js";
+import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import type { Filter } from "./filters.js";
+
+type ReadOf<K> = K extends Kind ? ObjectOf<K> : KubeObject;
+
+export interface EntryOptions<T = KubeObject> extends InformerOptions<T> {
+  /** An event wakes a run only if this passes it, or one of these does. Deletions always pass. */
+  readonly filter?: Filter<T> | readonly Filter<T>[] | undefined;
+  /** For `ctx.list(Kind, { index })`. */
+  readonly indexes?: Readonly<Record<string, IndexFunction<T>>> | undefined;
+}
+
+type Mapped = Ref | readonly Ref[] | undefined;
+
+export interface WatchOptions<T = KubeObject> extends EntryOptions<T> {
+  /** The `for` objects to wake. It is called for the old and the new state. A name alone is in the same namespace. */
+  readonly map: (object: T) => Mapped;
+  /** Waits this long before the run, so that a burst of changes costs one. Default: 0. */
+  readonly delayMs?: number | undefined;
+}
+
+/** A kind that a controller declares, with or without options. */
+export type Entry<K = Kind> = K | ({ readonly resource: K } & EntryOptions<ReadOf<K>>);
+export type WatchEntry<K = Kind> = { readonly resource: K } & WatchOptions<ReadOf<K>>;
+
+export interface Entries {
+  readonly owns?: readonly Entry[] | undefined;
+  readonly reads?: readonly Entry[] | undefined;
+  readonly watches?: readonly WatchEntry[] | undefined;
+}
+
+/** An entry, checked and in one shape. */
+export interface Declaration {
+  readonly relation: Relation;
+  readonly kind: Kind;
+  readonly informer: InformerOptions;
+  readonly filters: readonly Filter[];
+  readonly indexes: Readonly<Record<string, IndexFunction>>;
+  readonly map: WatchOptions["map"] | undefined;
+  readonly delayMs: number;
+}
+
+export function declare(controller: string, relation: Relation, entry: unknown): Declaration {
+  const where = `Controller "${controller}", ${relation}`;
+  const hasOptions = isRecord(entry) && !isKind(entry);
+  const options = (hasOptions ? entry : { resource: entry }) as { resource: unknown } & Partial<WatchOptions>;
+  const watchOnly = relation === "watches" ? ["map", "delayMs"] : [];
+  checkOptions(where, options, ["resource", "filter", "indexes", ...watchOnly, ...informerOptionNames]);
+
+  const { resource: kind, filter = [], indexes = {}, map, delayMs = 0, ...informer } = options;
+  checkKind(where, kind);
+  if (relation === "watches" && typeof map !== "function") {
+    throw new UsageError(
+      `${where}: ${kind.kind} needs a map function. To follow only what runs read, use reads.`,
+    );
+  }
+  const filters = [filter].flat();
+  for (const each of filters) checkFunction(where, "filter", each);
+  for (const [name, valuesOf] of Object.entries(indexes))
+    checkFunction(where, `the index "${name}"`, valuesOf);
+  checkNumber(where, "delayMs", delayMs);
+  checkInformerOptions(where, informer);
+  return { relation, kind, informer, filters, indexes, map, delayMs };
+}
+
+export function declareAll(controller: string, entries: Entries): Declaration[] {
+  return (["owns", "reads", "watches"] as const).flatMap((relation) => {
+    const list: unknown = entries[relation] ?? [];
+    if (!Array.isArray(list))
+      throw new UsageError(`Controller "${controller}": ${relation} must be an array.`);
+    return list.map((entry) => declare(controller, relation, entry));
+  });
+}
+
+export function hasSelectors({ informer }: Declaration): boolean {
+  return parseLabels(informer.labels).length + parseFields(informer.fields).length > 0;
+}

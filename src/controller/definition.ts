@@ -1,0 +1,186 @@
+import type { Client, ServiceAccountOptions } from "../client/client.js";
+import { UsageError } from "../core/errors.js";
+import type { Kind } from "../core/kind.js";
+import { isQualifiedName } from "../core/labels.js";
+import type { KubeObject, Ref } from "../core/object.js";
+import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import type { Context, Seen } from "./context.js";
+import {
+  type Declaration,
+  declare,
+  declareAll,
+  type Entries,
+  type Entry,
+  hasSelectors,
+  type WatchEntry,
+} from "./declaration.js";
+
+export interface Finalizer<T = KubeObject, C = Context> {
+  /** Such as `example.com/dns`. */
+  readonly name: string;
+  /** Which objects get the finalizer. One that stops matching is cleaned up and released. Default: all. */
+  readonly when?: ((object: T) => boolean) | undefined;
+  /** The finalizer stays while this throws or calls `requeueAfter`. It may run more than once. */
+  readonly cleanup: (object: T, ctx: C) => unknown;
+}
+
+export interface ControllerSettings {
+  /** Unique within a manager. It is part of the labels and field managers that are left in the cluster. */
+  readonly name: string;
+  /** Outside triggers. Each ref that one yields wakes that `for` object. One that throws stops the controller. */
+  readonly sources?: readonly ((signal: AbortSignal) => AsyncIterable<Ref>)[] | undefined;
+  /** How many objects are reconciled at once. Default: 8. */
+  readonly workers?: number | undefined;
+  /** Aborts `ctx.signal` of a run that takes longer. 0 is no limit. Default: 5 minutes. */
+  readonly timeoutMs?: number | undefined;
+  /** Makes its requests as this account. Cached reads stay under the manager's identity. */
+  readonly serviceAccount?: ServiceAccountOptions | string | undefined;
+  /** Its own limit, in requests a second. Default: a tenth of the manager's plus one, or none. */
+  readonly qps?: number | undefined;
+  /** Default: a tenth of the manager's plus one. */
+  readonly burst?: number | undefined;
+  /** If false, it runs only when the manager's `enabled` names it. Default: true. */
+  readonly enabledByDefault?: boolean | undefined;
+  /** Asked once before it starts. False declines, and a throw fails the start. */
+  readonly shouldStart?:
+    | ((tools: { readonly client: Client; readonly signal: AbortSignal }) => boolean | Promise<boolean>)
+    | undefined;
+  /** With sharding, runs on one replica only. Default: false. */
+  readonly singleton?: boolean | undefined;
+  /** What it does through `ctx.client`, for `keelson manifests`. The rest is derived. */
+  readonly permissions?: readonly Permission[] | undefined;
+}
+
+export interface Permission {
+  readonly resource: Kind;
+  readonly verbs: readonly string[];
+  readonly subresource?: string | undefined;
+}
+
+/** A definition, checked and in one shape. */
+export interface Definition extends ControllerSettings {
+  readonly subject: Declaration;
+  readonly related: readonly Declaration[];
+  readonly finalizer?: Finalizer | undefined;
+  readonly reconcile: (object: KubeObject, ctx: Context) => unknown;
+}
+
+/** Describes a controller. It holds no state, so any number of managers can run it. */
+export class Controller {
+  readonly name: string;
+  /** @internal */
+  readonly definition: Definition;
+
+  /** @internal */
+  constructor(definition: Definition) {
+    this.name = definition.name;
+    this.definition = definition;
+  }
+}
+
+// Kinds and `metadataOnly` flags are inferred apart, as one mapped type can infer only one thing an entry.
+type EachEntry<Kinds> = { readonly [At in keyof Kinds]: Entry<Kinds[At]> };
+type EachWatch<Kinds> = { readonly [At in keyof Kinds]: WatchEntry<Kinds[At]> };
+type Flag<F> = { readonly metadataOnly?: F } & object;
+type EachFlag<Flags> = { readonly [At in keyof Flags]: Flag<Flags[At]> };
+type IfFlagged<K, F> = unknown extends F ? never : true extends F ? K : never;
+type Flagged<Kinds extends readonly unknown[], Flags> = {
+  [At in keyof Kinds]: At extends keyof Flags ? IfFlagged<Kinds[At], Flags[At]> : never;
+}[number];
+type KindsIn<Kinds extends readonly unknown[]> = Extract<Kinds[number], Kind>;
+
+type Behaviour<T, C> = {
+  /** Throw to retry with backoff, or throw `TerminalError` not to. It is not called for an object being deleted. */
+  readonly reconcile: (object: T, ctx: C) => unknown;
+  readonly finalizer?: Finalizer<T, C> | undefined;
+};
+
+export function defineController<
+  For extends Kind,
+  const ForFlag = false,
+  Owns extends readonly unknown[] | [] = [],
+  const OwnsFlags = [],
+  Reads extends readonly unknown[] | [] = [],
+  const ReadsFlags = [],
+  Watches extends readonly unknown[] | [] = [],
+  const WatchesFlags = [],
+>(
+  options: ControllerSettings & {
+    /** The kind that is reconciled. */
+    readonly for: Entry<For> & Flag<ForFlag>;
+    /** The kinds of its children. A change to a child wakes its owner. */
+    readonly owns?: EachEntry<Owns> & EachFlag<OwnsFlags>;
+    /** Kinds that runs read. A change wakes the runs that read the object, or looked for it. */
+    readonly reads?: EachEntry<Reads> & EachFlag<ReadsFlags>;
+    /** Kinds whose changes wake the objects that `map` names. */
+    readonly watches?: EachWatch<Watches> & EachFlag<WatchesFlags>;
+  } & NoInfer<
+      Behaviour<
+        Seen<For, IfFlagged<For, ForFlag>>,
+        Context<
+          For,
+          KindsIn<Owns>,
+          KindsIn<Reads> | KindsIn<Watches>,
+          | IfFlagged<For, ForFlag>
+          | Flagged<Owns, OwnsFlags>
+          | Flagged<Reads, ReadsFlags>
+          | Flagged<Watches, WatchesFlags>
+        >
+      >
+    >,
+): Controller;
+export function defineController(untyped: object): Controller {
+  checkOptions("defineController", untyped, optionNames);
+  const options = untyped as Omit<Definition, "subject" | "related"> & Entries & { for: unknown };
+  const { for: subjectEntry, owns, reads, watches, ...rest } = options;
+  checkSettings(rest);
+  checkFunction(`Controller "${rest.name}"`, "reconcile", rest.reconcile);
+  const subject = declare(rest.name, "for", subjectEntry);
+  if (rest.finalizer) checkFinalizer(`Controller "${rest.name}", finalizer`, rest.finalizer, subject);
+  return new Controller({ ...rest, subject, related: declareAll(rest.name, { owns, reads, watches }) });
+}
+
+const optionNames = [
+  ...["name", "for", "owns", "reads", "watches", "sources", "reconcile", "finalizer", "workers", "timeoutMs"],
+  ...["serviceAccount", "qps", "burst", "enabledByDefault", "shouldStart", "singleton", "permissions"],
+];
+
+function checkSettings(settings: ControllerSettings): void {
+  const name: unknown = settings.name;
+  if (typeof name !== "string" || !/^[A-Za-z0-9][\w./:-]{0,252}$/.test(name)) {
+    throw new UsageError(
+      `defineController: the name is ${JSON.stringify(name)}. Start it with a letter or digit, ` +
+        `and use at most 253 of those and "_", ".", "/", ":" or "-".`,
+    );
+  }
+  const where = `Controller "${name}"`;
+  checkNumber(where, "workers", settings.workers, { min: 1, integer: true });
+  checkNumber(where, "timeoutMs", settings.timeoutMs);
+  checkNumber(where, "qps", settings.qps);
+  checkNumber(where, "burst", settings.burst, { min: 1, integer: true });
+  if (settings.shouldStart !== undefined) checkFunction(where, "shouldStart", settings.shouldStart);
+  const sources: unknown = settings.sources ?? [];
+  if (!Array.isArray(sources)) throw new UsageError(`${where}: sources must be an array of functions.`);
+  for (const source of sources) checkFunction(where, "each source", source);
+  for (const each of settings.permissions ?? []) {
+    checkOptions(`${where}, permissions`, each, ["resource", "verbs", "subresource"]);
+  }
+}
+
+function checkFinalizer(where: string, finalizer: Finalizer, subject: Declaration): void {
+  checkOptions(where, finalizer, ["name", "when", "cleanup"]);
+  checkFunction(where, "cleanup", finalizer.cleanup);
+  if (finalizer.when !== undefined) checkFunction(where, "when", finalizer.when);
+  const name: unknown = finalizer.name;
+  if (typeof name !== "string" || !name.includes("/") || !isQualifiedName(name)) {
+    throw new UsageError(
+      `${where}: the name is ${JSON.stringify(name)}. Write it like "example.com/cleanup".`,
+    );
+  }
+  if (hasSelectors(subject)) {
+    throw new UsageError(
+      `${where}: an object that leaves the labels or fields of "for" would keep its finalizer for ever. ` +
+        `Remove those selectors, and choose objects with finalizer.when.`,
+    );
+  }
+}

@@ -1,0 +1,147 @@
+import type { Clock } from "../../core/clock.js";
+import { isRecord, ownField } from "../../core/json.js";
+import type { ManagedFieldsEntry } from "../../core/object.js";
+import { type FieldPath, formatPath } from "./changed-fields.js";
+import type { Run } from "./run.js";
+import { type Change, fieldsOf, idOf, objectRefOf } from "./trigger.js";
+
+/** A key earns a point for each rewrite and loses one a second. Past this it is slowed. */
+const toleratedScore = 10;
+const highestScore = 25;
+const longestHoldMs = 5000;
+const repeatWarningMs = 5 * 60_000;
+
+interface Fight {
+  /** The object fought over. */
+  readonly id: string;
+  score: number;
+  /** When the score starts to fall, which is not while the key is held. */
+  calmSince: number;
+  warnedAt: number;
+}
+
+/**
+ * Notices keys that answer a change to an object by changing it again, over and over. Writing many objects is
+ * no fight, and neither is writing one object because others changed.
+ */
+export class FightDetector {
+  readonly #fights = new Map<string, Map<string, Fight>>();
+  readonly #fieldManager: string;
+  readonly #clock: Clock;
+
+  constructor(fieldManager: string, clock: Clock) {
+    this.#fieldManager = fieldManager;
+    this.#clock = clock;
+  }
+
+  /** For each key that is being slowed, the objects that it keeps rewriting. */
+  get slowed(): Map<string, string[]> {
+    const entries = [...this.#fights].map(([key, fights]): [string, string[]] => [
+      key,
+      [...fights.values()].filter((fight) => this.#scoreOf(fight) > toleratedScore).map(({ id }) => id),
+    ]);
+    return new Map(entries.filter(([, ids]) => ids.length > 0));
+  }
+
+  /** Scores a finished run. Returns how long the key's next run must wait. */
+  judge(run: Run): number {
+    const rewritten = rewrittenBy(run);
+    const fights = this.#fights.get(run.key) ?? new Map<string, Fight>();
+    let holdMs = 0;
+    for (const id of rewritten) {
+      const fight = fights.get(id) ?? { id, score: 0, calmSince: 0, warnedAt: -Infinity };
+      fights.set(id, fight);
+      fight.score = Math.min(highestScore, this.#scoreOf(fight) + 1);
+      const excess = fight.score - toleratedScore;
+      const ms = excess > 0 ? Math.min(longestHoldMs, 50 * 1.5 ** excess) : 0;
+      fight.calmSince = this.#clock.now() + ms;
+      holdMs = Math.max(holdMs, ms);
+    }
+    for (const fight of fights.values()) if (this.#scoreOf(fight) === 0) fights.delete(fight.id);
+    if (fights.size > 0) this.#fights.set(run.key, fights);
+    else this.#fights.delete(run.key);
+    return holdMs;
+  }
+
+  /** Called before a run writes, because until then the rival still owns the fields that it changed. */
+  async warnIfSlowed(run: Run): Promise<void> {
+    for (const fight of this.#fights.get(run.key)?.values() ?? []) {
+      const now = this.#clock.now();
+      if (fight.score <= toleratedScore || now - fight.warnedAt < repeatWarningMs) continue;
+      const change = changesOf(run).findLast(({ event }) => idOf(objectRefOf(event.object)) === fight.id);
+      if (!change) continue;
+      fight.warnedAt = now;
+
+      const { object, type } = change.event;
+      const paths = fieldsOf(change.event);
+      const live = await run.client
+        .get(object, object.metadata, { metadataOnly: true })
+        .catch(() => undefined);
+      const rivals = (live?.metadata.managedFields ?? [])
+        .filter((entry) => !this.#isOurs(entry) && paths.some((path) => manages(entry, path)))
+        .map(({ manager }) => manager);
+      const fields = paths.map(formatPath);
+      const what =
+        type === "update"
+          ? `its fields ${fields.join(", ")} keep changing`
+          : `it keeps being ${type === "add" ? "added" : "deleted"}`;
+      const remedy =
+        rivals.length > 0
+          ? `The field manager ${rivals.join(", ")} writes them too. Let only one of the two set them`
+          : "Check for a rival controller, or a value that differs in every run";
+      run.log.warn(
+        { fields, rivals },
+        `Slowing down: ${fight.id} is rewritten again and again, and ${what}. ${remedy}`,
+      );
+    }
+  }
+
+  forget(key: string): void {
+    this.#fights.delete(key);
+  }
+
+  #scoreOf({ score, calmSince }: Fight): number {
+    return Math.max(0, score - Math.max(0, this.#clock.now() - calmSince) / 1000);
+  }
+
+  #isOurs({ manager }: ManagedFieldsEntry): boolean {
+    return `${manager ?? ""}/`.startsWith(`${this.#fieldManager}/`);
+  }
+}
+
+function changesOf(run: Run): Change[] {
+  return run.triggers.filter((trigger) => trigger.type === "change");
+}
+
+/** The objects that woke a run and that it then wrote, in the same part: the status or the rest. */
+function rewrittenBy(run: Run): Set<string> {
+  const rewritten = new Set<string>();
+  const writes = run.writes.filter(({ outcome }) => outcome === "stored" || outcome === "deleted");
+  const changes = writes.length > 0 ? changesOf(run) : [];
+  // A new spec is a fair reason to write children and status, whatever else changed.
+  const hasNewSpec = changes.some(
+    ({ relation, event: { object, previous } }) =>
+      relation === "for" && object.metadata.generation !== previous?.metadata.generation,
+  );
+  for (const { relation, event } of changes) {
+    if (relation === "for" ? event.type !== "update" : hasNewSpec) continue;
+    const id = idOf(objectRefOf(event.object));
+    const parts = event.previous ? fieldsOf(event).map(([first]) => first === "status") : [false];
+    const isAnswer = writes.some(
+      ({ object, subresource }) => parts.includes(subresource === "status") && idOf(object) === id,
+    );
+    if (isAnswer) rewritten.add(id);
+  }
+  return rewritten;
+}
+
+/** Follows a path as far as the first list, whose items `managedFields` names by key and not by position. */
+function manages({ fieldsV1 }: ManagedFieldsEntry, path: FieldPath): boolean {
+  let owned: unknown = fieldsV1;
+  for (const step of path) {
+    if (!isRecord(owned)) return false;
+    if (typeof step === "number" || Object.keys(owned).length === 0) return true;
+    owned = ownField(owned, `f:${step}`);
+  }
+  return owned !== undefined;
+}

@@ -1,0 +1,166 @@
+import { isGoneAfter } from "../cache/own-write.js";
+import { TerminalError, toError } from "../core/errors.js";
+import type { Kind } from "../core/kind.js";
+import type { KubeObject } from "../core/object.js";
+import type { Context, RunContext } from "./context.js";
+import { apply } from "./context/apply.js";
+import { addFinalizer, hasFinalizer, removeFinalizer } from "./context/finalizers.js";
+import { KeyState } from "./context/key-state.js";
+import { create, patch, remove, update } from "./context/plain-writes.js";
+import { deleteRemoteChildren, keep, prune, refuseUnsafePrune } from "./context/prune.js";
+import { Reads } from "./context/reads.js";
+import { SchemaCheck } from "./context/schema-check.js";
+import { Session } from "./context/session.js";
+import { StatusWriter } from "./context/status.js";
+import type { Definition, Finalizer } from "./definition.js";
+import type { Plan } from "./loop/perform.js";
+import type { Run } from "./loop/run.js";
+import { childrenFinalizer } from "./marks.js";
+import type { DeclaredKinds } from "./triggers/declared-kinds.js";
+
+/** Their deletion wakes the owner. This is for those that the cache does not hold. */
+const remoteChildrenPollMs = 5000;
+
+/** Takes one object through its finalizers, the user's reconcile and the status write. */
+export class Reconciler {
+  readonly #definition: Definition;
+  readonly #kinds: DeclaredKinds;
+  readonly #states = new Map<string, KeyState>();
+  readonly #schemas = new SchemaCheck();
+  readonly #warnings = new Set<string>();
+
+  constructor(definition: Definition, kinds: DeclaredKinds) {
+    this.#definition = definition;
+    this.#kinds = kinds;
+  }
+
+  /** How many keys have something kept for them. */
+  get size(): number {
+    return this.#states.size;
+  }
+
+  forget(key: string): void {
+    this.#states.get(key)?.release();
+    this.#states.delete(key);
+  }
+
+  async plan(run: Run): Promise<Plan> {
+    // A namespace that has only just come into scope may be listed for one kind and not yet for another.
+    const isListing = this.#kinds.all.some(
+      ({ informer }) => informer.isSynced && informer.memberFor(run.ref.namespace)?.isSynced === false,
+    );
+    if (isListing) return "not ready";
+    const object = await this.#kinds.subject.informer.current(run.ref, run.signal);
+    if (!object || (object.metadata.deletionTimestamp && !this.#holds(object))) return "nothing to do";
+
+    if (this.#states.get(run.key)?.uid !== object.metadata.uid) this.forget(run.key);
+    const state = this.#states.get(run.key) ?? new KeyState(run.key, object.metadata.uid);
+    this.#states.set(run.key, state);
+    state.runs++;
+    run.subject = object;
+    const parts = { definition: this.#definition, kinds: this.#kinds, warnings: this.#warnings };
+    return () => this.#run(new Session(parts, state, run, object));
+  }
+
+  #holds(object: KubeObject): boolean {
+    const { finalizer, name } = this.#definition;
+    return (
+      hasFinalizer(object, childrenFinalizer(name)) || (!!finalizer && hasFinalizer(object, finalizer.name))
+    );
+  }
+
+  async #run(session: Session): Promise<void> {
+    const { run, state, owner: given } = session;
+    const status = new StatusWriter(session);
+    const ctx = this.#contextFor(session, status);
+    const progress = { hasReconciled: false };
+    let error: Error | undefined;
+    try {
+      await this.#advance(session, ctx, progress);
+    } catch (thrown) {
+      error = toError(thrown);
+      await session.finishWrites().catch(() => undefined);
+    }
+    session.end();
+
+    const isFinal = !error || error instanceof TerminalError;
+    if (!run.signal.aborted && !isGoneAfter({ verb: "patch" }, session.owner)) {
+      await status.write({ isObserved: isFinal && progress.hasReconciled }).catch((failure: unknown) => {
+        // The run's own error says more, unless it would end the retries that the status needs.
+        if (isFinal) error = toError(failure);
+      });
+    }
+    if (error) throw error;
+    state.dropUnasked();
+    state.dropUnusedMemos();
+    // The run changed its own spec. That echo may be dropped, yet nothing has dealt with the new generation.
+    if (progress.hasReconciled && session.owner.metadata.generation !== given.metadata.generation)
+      run.requeueAfter(0);
+  }
+
+  async #advance(session: Session, ctx: Context, progress: { hasReconciled: boolean }): Promise<void> {
+    const { finalizer, reconcile, name } = this.#definition;
+    const isDeleted = session.owner.metadata.deletionTimestamp !== undefined;
+    // An object that breaks its schema must still be able to go.
+    const invalid = isDeleted ? undefined : await this.#schemas.errorFor(this.#kinds.subject, session.owner);
+    if (invalid) throw invalid;
+
+    if (finalizer && !isDeleted && (finalizer.when?.(session.owner) ?? true)) {
+      await addFinalizer(session, finalizer.name);
+    } else if (finalizer && hasFinalizer(session.owner, finalizer.name)) {
+      if (!(await this.#cleanUp(session, ctx, finalizer))) return;
+    }
+
+    if (!isDeleted) {
+      if (session.owner.metadata.deletionTimestamp) return;
+      progress.hasReconciled = true;
+      await reconcile(session.owner, ctx);
+      await session.finishWrites();
+    } else if (hasFinalizer(session.owner, childrenFinalizer(name))) {
+      const isOrphaning = hasFinalizer(session.owner, "orphan");
+      if (isOrphaning || (await deleteRemoteChildren(session)))
+        await removeFinalizer(session, childrenFinalizer(name));
+      else session.run.requeueAfter(remoteChildrenPollMs);
+    }
+  }
+
+  /** Resolves to whether the finalizer has been removed. */
+  async #cleanUp(session: Session, ctx: Context, { name, cleanup }: Finalizer): Promise<boolean> {
+    session.isCleanup = true;
+    await cleanup(session.owner, ctx);
+    await session.finishWrites();
+    session.isCleanup = false;
+    if (session.run.requeueAfterMs !== undefined) return false;
+    await removeFinalizer(session, name);
+    return !hasFinalizer(session.owner, name) || session.owner.metadata.deletionTimestamp !== undefined;
+  }
+
+  #contextFor(session: Session, status: StatusWriter): Context {
+    const reads = new Reads(session, this.#schemas);
+    const tracked =
+      <Arguments extends unknown[], Result>(
+        write: (session: Session, kind: Kind, ...rest: Arguments) => Promise<Result>,
+      ) =>
+      (kind: Kind, ...rest: Arguments) =>
+        session.write(() => write(session, kind, ...rest));
+    // The kinds' shapes exist only for the compiler. At run time every object is a KubeObject.
+    const methods: Record<Exclude<keyof Context, keyof RunContext>, unknown> = {
+      get: reads.get.bind(reads),
+      list: reads.list.bind(reads),
+      owned: reads.owned.bind(reads),
+      apply: tracked(apply),
+      create: tracked(create),
+      update: tracked(update),
+      patch: tracked(patch),
+      delete: tracked(remove),
+      keep: keep.bind(undefined, session),
+      prune: async () => {
+        refuseUnsafePrune(session);
+        await session.write(() => prune(session));
+      },
+      setStatus: status.setFields.bind(status),
+      setCondition: status.setCondition.bind(status),
+    };
+    return session.run.context(methods) as Context;
+  }
+}
