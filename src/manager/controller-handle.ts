@@ -1,0 +1,65 @@
+import type { Informer } from "../cache/informer.js";
+import { declareAll, type Entries, type WatchEntry } from "../controller/declaration.js";
+import type { RunningController } from "../controller/running-controller.js";
+import type { Relation } from "../core/cause.js";
+import { UsageError } from "../core/errors.js";
+import { checkKind, type Kind, type ObjectOf } from "../core/kind.js";
+import { checkOptions } from "../core/options.js";
+
+interface Lifecycle {
+  start(): void;
+  stop(): Promise<void>;
+}
+
+/** One life of a controller in the engine. Once that has ended, nothing here touches a replacement. */
+export class ControllerHandle {
+  readonly name: string;
+  readonly #running: RunningController;
+  readonly #lifecycle: Lifecycle;
+
+  /** @internal */
+  constructor(running: RunningController, lifecycle: Lifecycle) {
+    this.name = running.definition.name;
+    this.#running = running;
+    this.#lifecycle = lifecycle;
+  }
+
+  /** What it watches now. */
+  get watching(): { readonly relation: Relation; readonly resource: Kind }[] {
+    return this.#running.declarations.map(({ relation, kind }) => ({ relation, resource: kind }));
+  }
+
+  /** Starts a controller that `engine.create` made. It does not wait, and does nothing the second time. */
+  start(): void {
+    this.#lifecycle.start();
+  }
+
+  stop(): Promise<void> {
+    return this.#lifecycle.stop();
+  }
+
+  /** The informer that its runs read for a kind, to add indexes to. It closes with the controller. */
+  informer<K extends Kind>(kind: K): Informer<ObjectOf<K>>;
+  informer(kind: Kind): unknown {
+    return this.#running.informer(kind);
+  }
+
+  /** Declares more kinds. One that is declared in that relation already is left as it is. */
+  watch<Watched extends readonly unknown[] | [] = []>(
+    entries: Omit<Entries, "watches"> & {
+      readonly watches?: { readonly [At in keyof Watched]: WatchEntry<Watched[At]> };
+    },
+  ): void;
+  watch(entries: object): void {
+    checkOptions("watch", entries, ["owns", "reads", "watches"]);
+    for (const declaration of declareAll(this.name, entries)) this.#running.watch(declaration);
+  }
+
+  /** Takes a kind out of `owns`, `reads` and `watches`. Its watch ends unless something else uses it. */
+  async unwatch(kind: Kind): Promise<void> {
+    checkKind("unwatch", kind);
+    if (!(await this.#running.unwatch(kind)) && this.#running.isSubject(kind)) {
+      throw new UsageError(`Controller "${this.name}" is for ${kind.kind}. To stop watching that, stop it.`);
+    }
+  }
+}

@@ -1,0 +1,123 @@
+import { Chain, type Handler } from "../controller/handlers/chain.js";
+import type { Loop } from "../controller/loop/loop.js";
+import { ignore, onAbort } from "../core/async.js";
+import type { Clock } from "../core/clock.js";
+import { UsageError } from "../core/errors.js";
+import { checkKind, describeKind, groupKindOf, type Kind, type ObjectOf } from "../core/kind.js";
+import { keyOf, type Ref, refOf } from "../core/object.js";
+import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import type { Hosts } from "./hosts.js";
+import type { ManagerOptions } from "./options.js";
+import { Succession } from "./succession.js";
+
+/** Plain functions on a kind's objects, added and removed at run time. A kind's handlers share one queue. */
+export class Handlers {
+  readonly #hosts: Hosts;
+  readonly #settings: ManagerOptions["handlers"];
+  readonly #clock: Clock;
+  readonly #byKind = new Map<string, Chain>();
+  /** Those that are ending too. */
+  readonly #chains = new Set<Chain>();
+  /** For each kind, the keys enqueued before its chain could run them, and when each is due. */
+  readonly #early = new Map<string, Map<string, number>>();
+  readonly #succession = new Succession();
+  readonly #unlisteners = new Set<() => void>();
+  #isClosed = false;
+
+  /** @internal */
+  constructor(hosts: Hosts, settings: ManagerOptions["handlers"], clock: Clock) {
+    this.#hosts = hosts;
+    this.#settings = settings;
+    this.#clock = clock;
+  }
+
+  /**
+   * Adds a handler to the end of a kind's chain, and runs the chain for every existing object. The object is
+   * `undefined` after a deletion. The signal, like the result, removes this one registration. The kind's watch
+   * ends with its last handler.
+   */
+  add<K extends Kind>(
+    kind: K,
+    name: string,
+    handler: Handler<ObjectOf<K>>,
+    options?: { readonly signal?: AbortSignal | undefined },
+  ): () => void;
+  add(kind: Kind, name: string, handler: Handler<never>, options: { signal?: AbortSignal | undefined } = {}) {
+    checkKind("handlers.add", kind);
+    checkFunction("handlers.add(Kind, name, handler)", "the handler", handler);
+    checkOptions("handlers.add", options, ["signal"]);
+    if (this.#isClosed) throw new UsageError(`Cannot add the handler "${name}": the manager has stopped.`);
+    if (options.signal?.aborted) return ignore;
+
+    const chain = this.#byKind.get(describeKind(kind)) ?? this.#open(kind);
+    const unregister = chain.add(name, handler as Handler);
+    const remove = () => {
+      unlisten();
+      this.#unlisteners.delete(unlisten);
+      unregister();
+      if (chain.size === 0) this.#retire(chain);
+    };
+    const unlisten = onAbort(options.signal, remove);
+    this.#unlisteners.add(unlisten);
+    return remove;
+  }
+
+  /** Runs a kind's chain for one key, whether or not it has an object. */
+  enqueue(kind: Kind, ref: Ref | string, options: { readonly delayMs?: number | undefined } = {}): void {
+    checkKind("handlers.enqueue", kind);
+    checkOptions("handlers.enqueue", options, ["delayMs"]);
+    checkNumber("handlers.enqueue", "delayMs", options.delayMs);
+    const { delayMs = 0 } = options;
+    const key = typeof ref === "string" ? ref : keyOf(ref);
+    if (!key) throw new UsageError("handlers.enqueue: give a ref like { namespace, name }.");
+
+    const id = describeKind(kind);
+    const chain = this.#byKind.get(id);
+    if (chain?.hasWorked) {
+      chain.enqueue(refOf(key), delayMs);
+    } else if (!this.#isClosed) {
+      const early = this.#early.get(id) ?? new Map<string, number>();
+      early.set(key, Math.min(this.#clock.now() + delayMs, early.get(key) ?? Infinity));
+      this.#early.set(id, early);
+    }
+  }
+
+  /** @internal */
+  get loops(): Loop[] {
+    return [...this.#chains].map(({ loop }) => loop);
+  }
+
+  /** @internal Lets the runs under way finish. */
+  async drain(): Promise<void> {
+    this.#isClosed = true;
+    for (const unlisten of this.#unlisteners) unlisten();
+    for (const chain of this.#byKind.values()) this.#retire(chain);
+    await Promise.all(this.#succession.all);
+  }
+
+  #open(kind: Kind): Chain {
+    const id = describeKind(kind);
+    const name = `handlers:${groupKindOf(kind)}/${kind.apiVersion.replace(/.*\//, "")}`;
+    const workers = this.#settings?.find(({ resource }) => describeKind(resource) === id)?.workers;
+    const onWorking = () => {
+      for (const [key, dueAt] of this.#early.get(id) ?? [])
+        chain.enqueue(refOf(key), dueAt - this.#clock.now());
+      this.#early.delete(id);
+    };
+    const chain = new Chain(this.#hosts.lend({ name }).host, { name, kind, workers, onWorking });
+    this.#byKind.set(id, chain);
+    this.#chains.add(chain);
+    chain.start(this.#succession.predecessorOf(id));
+    return chain;
+  }
+
+  #retire(chain: Chain): void {
+    const id = describeKind(chain.loop.kind);
+    if (this.#byKind.get(id) !== chain) return;
+    this.#byKind.delete(id);
+    void this.#succession.retire(
+      id,
+      chain.drain().finally(() => this.#chains.delete(chain)),
+    );
+  }
+}

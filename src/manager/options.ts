@@ -1,0 +1,96 @@
+import { Cache } from "../cache/cache.js";
+import type { Namespaces } from "../cache/informer.js";
+import { checkNamespaces } from "../cache/namespaces.js";
+import type { Client } from "../client/client.js";
+import type { ConfigSource } from "../config/config.js";
+import { checkElectionOptions, type LeaderElectionOptions } from "../coordination/election.js";
+import { checkShardingOptions, type ShardingOptions } from "../coordination/shards.js";
+import type { Clock } from "../core/clock.js";
+import { UsageError } from "../core/errors.js";
+import { checkKind, type Kind } from "../core/kind.js";
+import type { Logger } from "../core/logger.js";
+import { checkNumber, checkOptions } from "../core/options.js";
+import { telemetryOptionNames, type TelemetryOptions } from "../telemetry/telemetry.js";
+
+export interface ManagerOptions extends TelemetryOptions {
+  /** Default: what `loadConfig()` finds. */
+  readonly config?: ConfigSource | undefined;
+  /** Which controllers run: `name`, `-name`, and `*` for all that are on by default. Default: `["*"]`. */
+  readonly enabled?: readonly string[] | undefined;
+  /** Lets only one replica work at a time. Default: off. */
+  readonly leaderElection?: LeaderElectionOptions | undefined;
+  /** Divides the work among all replicas. Default: off. */
+  readonly sharding?: ShardingOptions | undefined;
+  /** Where controllers and handlers watch, unless an entry says otherwise. Default: everywhere. */
+  readonly namespace?: Namespaces | undefined;
+  /** How often every object is reconciled though nothing changed. 0 is never. Default: 10 hours. */
+  readonly resyncMs?: number | undefined;
+  /** For controllers and handler chains that name no number. Default: 8. */
+  readonly workers?: number | undefined;
+  /** The workers of particular kinds' handler chains. */
+  readonly handlers?: readonly { readonly resource: Kind; readonly workers: number }[] | undefined;
+  /** The manager's own limit, in requests a second. Each controller gets a tenth of it, plus one. Default: none. */
+  readonly qps?: number | undefined;
+  /** Default: `qps`. */
+  readonly burst?: number | undefined;
+  /** How long a stop waits for runs and tasks before it aborts them. Default: 15,000. */
+  readonly drainMs?: number | undefined;
+  /** Default: standard error. */
+  readonly logger?: Logger | undefined;
+  /** A client of your own, in place of `config` and `logger`. The manager leaves it open. */
+  readonly client?: Client | undefined;
+  /** A cache of your own, with its client. The manager starts it and leaves it open. */
+  readonly cache?: Cache | undefined;
+  /** @internal */
+  readonly clock?: Clock | undefined;
+}
+
+const optionNames = [
+  "config",
+  "enabled",
+  "leaderElection",
+  "sharding",
+  "namespace",
+  "resyncMs",
+  "workers",
+  "handlers",
+  "qps",
+  "burst",
+  "drainMs",
+  "logger",
+  "client",
+  "cache",
+  "clock",
+] satisfies (keyof ManagerOptions)[];
+
+export function checkManagerOptions(options: ManagerOptions): void {
+  const where = "new Manager";
+  checkOptions(where, options, [...optionNames, ...telemetryOptionNames]);
+  const enabled: unknown = options.enabled ?? [];
+  if (!Array.isArray(enabled) || !enabled.every((name) => typeof name === "string")) {
+    throw new UsageError(`${where}: enabled must be an array of names, like ["*", "-backup"].`);
+  }
+  if (options.leaderElection !== undefined) checkElectionOptions(options.leaderElection);
+  if (options.sharding !== undefined) checkShardingOptions(options.sharding);
+  checkNamespaces(where, options.namespace);
+  checkNumber(where, "resyncMs", options.resyncMs);
+  checkNumber(where, "drainMs", options.drainMs);
+  checkNumber(where, "workers", options.workers, { min: 1, integer: true });
+  for (const chain of options.handlers ?? []) {
+    checkOptions(`${where}, handlers`, chain, ["resource", "workers"]);
+    checkKind(`${where}, handlers`, chain.resource);
+    checkNumber(`${where}, handlers`, "workers", chain.workers, { integer: true });
+  }
+
+  const { client, cache } = options;
+  if (cache !== undefined && !(cache instanceof Cache))
+    throw new UsageError(`${where}: cache must be a Cache.`);
+  if (client && cache && cache.client !== client) {
+    throw new UsageError(`${where}: the cache was made with another client. Give only the cache.`);
+  }
+  const ignored = (["config", "logger"] as const).find(
+    (name) => (client ?? cache) && options[name] !== undefined,
+  );
+  if (ignored)
+    throw new UsageError(`${where}: with a client or cache of your own, give ${ignored} to the client.`);
+}
