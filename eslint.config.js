@@ -60,6 +60,8 @@ export default defineConfig(
     files: ["test/**", "bench/**", "**/*.test.ts", "**/*.js", "**/*.mjs", "*.config.ts"],
     extends: [tseslint.configs.disableTypeChecked],
   },
+  // `return ctx.setCondition(…)` is how a reconcile ends early.
+  { files: ["examples/**"], rules: { "@typescript-eslint/no-confusing-void-expression": "off" } },
   layerOrder,
   forbidImports(
     "src/endpointslice/**",
