@@ -39,7 +39,7 @@ const layerOrder = layers.map((layer, position) => {
 });
 
 export default defineConfig(
-  { ignores: ["dist", "**/node_modules"] },
+  { ignores: ["dist", "bench/out", "**/node_modules"] },
   js.configs.recommended,
   tseslint.configs.strictTypeChecked,
   {
