@@ -1,0 +1,121 @@
+import { UsageError } from "../core/errors.js";
+import { draft } from "../core/json.js";
+import { checkKind, describeKind, groupOf, type Kind } from "../core/kind.js";
+import { type Labels, type LabelSelector, parseLabels } from "../core/labels.js";
+import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import type { Draft } from "../core/shapes.js";
+import { type Admission, admit } from "./admit.js";
+import type { AdmissionContext, Operation, Reviewed } from "./context.js";
+import { Webhook } from "./webhook.js";
+
+interface AdmissionOptions<K extends Kind = Kind, Sub = string | undefined, Op = Operation> {
+  /** A domain of at least three parts, such as `replicas.example.com`. Users see it in refusals. */
+  readonly name: string;
+  /** Requests for other versions of the kind arrive converted to this one. */
+  readonly for: K;
+  /** Default: CREATE and UPDATE. */
+  readonly operations?: readonly Op[] | undefined;
+  /** Review this subresource, such as `status` or `scale`, in place of the object itself. */
+  readonly subresource?: Sub;
+  /** Only objects that match, before or after the change. Default: all. */
+  readonly labels?: Labels | undefined;
+  /** Only objects in namespaces that match. Default: all. */
+  readonly namespaceLabels?: Labels | undefined;
+  /** CEL expressions that must all hold for the API server to call. Default: none. */
+  readonly matchConditions?: readonly { readonly name: string; readonly expression: string }[] | undefined;
+  /** What the API server does when it gets no answer. Default: `Fail`. */
+  readonly failurePolicy?: "Fail" | "Ignore" | undefined;
+  /** How long the API server waits, rounded up to seconds, at most 30,000. Default: 10,000. */
+  readonly timeoutMs?: number | undefined;
+}
+
+const optionNames = [
+  ...["name", "for", "operations", "subresource", "labels", "namespaceLabels"],
+  ...["matchConditions", "failurePolicy", "timeoutMs"],
+];
+
+/** A webhook that allows a request unless `validate` calls `ctx.deny`. For a DELETE, the object is the stored one. */
+export function defineValidator<K extends Kind, const Sub extends string | undefined = undefined>(
+  options: AdmissionOptions<K, Sub> & {
+    readonly validate: (object: Reviewed<K, Sub>, ctx: AdmissionContext<Reviewed<K, Sub>>) => unknown;
+  },
+): Webhook {
+  checkOptions("defineValidator", options, [...optionNames, "validate"]);
+  return define("defineValidator", "validate", options, options.validate);
+}
+
+/** A webhook whose `mutate` edits the object in place. It may be called again on its own result. */
+export function defineMutator<K extends Kind, const Sub extends string | undefined = undefined>(
+  options: AdmissionOptions<K, Sub, "CREATE" | "UPDATE"> & {
+    readonly mutate: (object: Draft<Reviewed<K, Sub>>, ctx: AdmissionContext<Reviewed<K, Sub>>) => unknown;
+  },
+): Webhook {
+  checkOptions("defineMutator", options, [...optionNames, "mutate"]);
+  return define("defineMutator", "mutate", options, options.mutate);
+}
+
+const namePattern = /^(?=.{1,240}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?){2,}$/;
+
+function define(
+  where: string,
+  type: Admission["type"],
+  options: AdmissionOptions,
+  decide: Admission["decide"],
+): Webhook {
+  const { name, for: kind, subresource, labels, namespaceLabels, matchConditions } = options;
+  const { operations = ["CREATE", "UPDATE"], failurePolicy = "Fail", timeoutMs = 10_000 } = options;
+  const expect = (holds: boolean, remedy: string) => {
+    if (!holds) throw new UsageError(`${where}: ${remedy}.`);
+  };
+  const matches = (value: unknown, pattern: RegExp) => typeof value === "string" && pattern.test(value);
+  const allowed = type === "mutate" ? ["CREATE", "UPDATE"] : ["CREATE", "UPDATE", "DELETE", "CONNECT"];
+  expect(matches(name, namePattern), 'name must be a domain of three or more parts, like "size.example.com"');
+  checkKind(`${where}: for`, kind);
+  checkFunction(where, type, decide);
+  expect(Boolean(kind.plural), `a rule needs the plural of ${describeKind(kind)}. Give it to defineKind`);
+  expect(
+    Array.isArray(operations) &&
+      operations.length > 0 &&
+      operations.every((each: string) => allowed.includes(each)),
+    `operations must be an array with some of: ${allowed.join(", ")}`,
+  );
+  expect(matches(subresource ?? "none", /^[a-z][a-z0-9-]*$/), 'subresource must be one name, like "status"');
+  expect(matches(failurePolicy, /^(Fail|Ignore)$/), 'failurePolicy must be "Fail" or "Ignore"');
+  checkNumber(where, "timeoutMs", timeoutMs, { min: 1 });
+  expect(timeoutMs <= 30_000, "timeoutMs must be at most 30000, which is the API server's limit");
+  expect(Array.isArray(matchConditions ?? []), "matchConditions must be an array of { name, expression }");
+  for (const each of matchConditions ?? [])
+    checkOptions(`${where}: matchConditions`, each, ["name", "expression"]);
+
+  const rule = {
+    apiGroups: [groupOf(kind)],
+    apiVersions: [kind.apiVersion.replace(/^.*\//, "")],
+    resources: [[kind.plural, subresource].filter(Boolean).join("/")],
+    operations: [...new Set<Operation>(operations)],
+  };
+  const entry = {
+    name,
+    admissionReviewVersions: ["v1"],
+    sideEffects: "NoneOnDryRun",
+    failurePolicy,
+    timeoutSeconds: Math.ceil(timeoutMs / 1000),
+    rules: [rule],
+    ...(type === "mutate" && { reinvocationPolicy: "IfNeeded" }),
+    ...(labels !== undefined && { objectSelector: toSelector(where, labels) }),
+    ...(namespaceLabels !== undefined && { namespaceSelector: toSelector(where, namespaceLabels) }),
+    ...(matchConditions && { matchConditions: draft(matchConditions) }),
+  };
+  const admission = { type, name, kind, subresource, operations: rule.operations, decide };
+  return new Webhook(name, { type, entry }, (request, around) => admit(admission, request, around));
+}
+
+function toSelector(where: string, labels: Labels): LabelSelector {
+  const matchExpressions = parseLabels(labels).map(({ key, operator, values }) => {
+    if (operator !== "Gt" && operator !== "Lt")
+      return { key, operator, ...(values.length > 0 && { values }) };
+    throw new UsageError(
+      `${where}: a webhook cannot select with "<" or ">". Use matchConditions for "${key}".`,
+    );
+  });
+  return { matchExpressions };
+}

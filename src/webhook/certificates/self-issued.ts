@@ -1,0 +1,167 @@
+import { Cache } from "../../cache/cache.js";
+import { type Client, ConnectionError } from "../../client/client.js";
+import { LinkedAbort } from "../../core/async.js";
+import { backoffMs, pause } from "../../core/clock.js";
+import { ApiError, ConflictError, toError } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
+import type { Ref, StringMap } from "../../core/object.js";
+import { Secret } from "../../kinds/core.js";
+import type { Injectable } from "../manifests.js";
+import { inject, injections, type Sighting } from "./inject.js";
+import { issueCertificate } from "./issue.js";
+import { advance, bundleOf, type Keyring, readKeyring, storedForm, withSuccessor } from "./keyring.js";
+import type { CertificateSource, Serving } from "./source.js";
+
+export interface SelfIssuedCertificates {
+  /** Of the Secret that replicas share, of the webhook configurations that get the CA, and of the Service. */
+  readonly name: string;
+  /** Of the Secret and the Service. Default: the client's. */
+  readonly namespace?: string | undefined;
+  /** The names and addresses by which the API server calls. Default: `NAME.NAMESPACE.svc`. */
+  readonly hosts?: readonly string[] | undefined;
+}
+
+const checkEveryMs = 60_000;
+const retryBackoff = { firstMs: 200, maxMs: 30_000, jitter: 0.5 };
+const maxRounds = 10;
+
+/** Every replica does the same, with no leader: each write is conditional, and a loser reads again. */
+export function selfIssued(
+  options: SelfIssuedCertificates,
+  targets: readonly Injectable[],
+  parent: Client,
+  log: Logger,
+): CertificateSource {
+  return async (use, signal) => {
+    const client = parent.derive({ signal, fieldManager: "keelson-webhook" });
+    const { name, namespace = (await client.config()).namespace } = options;
+    const hosts = options.hosts ?? [`${name}.${namespace}.svc`];
+    const keeper = new Keeper({ client, log, secret: { namespace, name }, hosts, targets, use });
+
+    const cache = new Cache(parent);
+    let changed = new LinkedAbort();
+    try {
+      for (const { kind, ...ref } of [{ kind: Secret, namespace, name }, ...targets]) {
+        const scope = "namespace" in ref && { namespace };
+        cache
+          .informer(kind, { ...scope, fields: { "metadata.name": ref.name }, metadataOnly: true })
+          .subscribe(() => changed.abort());
+      }
+      for (let failures = 0; !signal.aborted; changed.release()) {
+        changed = new LinkedAbort(signal);
+        failures = (await keeper.attempt(signal)) ? 0 : failures + 1;
+        const waitMs = failures > 0 ? backoffMs(client.clock, retryBackoff, failures) : checkEveryMs;
+        await pause(client.clock, waitMs, changed.signal);
+      }
+    } finally {
+      changed.release();
+      await cache.close();
+    }
+  };
+}
+
+interface Setting {
+  readonly client: Client;
+  readonly log: Logger;
+  readonly secret: Ref;
+  readonly hosts: readonly string[];
+  readonly targets: readonly Injectable[];
+  readonly use: (serving: Serving) => void;
+}
+
+class Keeper {
+  readonly #setting: Setting;
+  #served: Keyring | undefined;
+
+  constructor(setting: Setting) {
+    this.#setting = setting;
+  }
+
+  /** Whether all is in order. It throws only if there is nothing to serve and waiting cannot help. */
+  async attempt(signal: AbortSignal): Promise<boolean> {
+    try {
+      for (let round = 0; round < maxRounds; round++) {
+        if (await this.#round().catch(unlessConflict)) return true;
+      }
+    } catch (error) {
+      if (signal.aborted) return false;
+      if (!this.#served && !isTransient(error)) throw error;
+      this.#setting.log.error({ err: toError(error) }, "Cannot keep the webhook certificate up to date");
+    }
+    return false;
+  }
+
+  /** Takes one step, and resolves to true if it was the last. */
+  async #round(): Promise<boolean> {
+    const { client, log, hosts, targets } = this.#setting;
+    // Targets are read before the Secret, so a bundle older than the one that they carry meets a conflict.
+    const looks = await Promise.allSettled(
+      targets.map(async (target): Promise<Sighting> => ({
+        ...target,
+        object: await client.get(target.kind, target.name),
+      })),
+    );
+    const sightings = looks.flatMap((look) => (look.status === "fulfilled" ? look.value : []));
+    const secret = await client.get(Secret, this.#setting.secret);
+    const keyring = secret && readKeyring(secret);
+    const now = client.clock.date();
+    if (!keyring) {
+      // Starting afresh would fail calls, so a lost Secret begins an ordinary rotation.
+      const first = this.#served
+        ? await withSuccessor(this.#served, { hosts, now })
+        : { current: await issueCertificate(hosts, now) };
+      await this.#store(first, secret);
+      return false;
+    }
+
+    const bundle = bundleOf(keyring);
+    const stale = sightings.filter((sighting) => injections(sighting, bundle).length > 0);
+    const writes = await Promise.allSettled(stale.map((sighting) => inject(client, sighting, bundle)));
+    this.#serve(keyring);
+    const failure = [...looks, ...writes].find((result) => result.status === "rejected");
+    const due = await advance(keyring, { hosts, now, isTrusted: !failure && stale.length === 0 });
+    if (due) {
+      await this.#store(due, secret);
+      if (due.current !== keyring.current) log.info("Rotated the webhook certificate");
+      return false;
+    }
+    if (failure) throw failure.reason;
+    return stale.length === 0;
+  }
+
+  #serve(keyring: Keyring): void {
+    this.#setting.use({ ...keyring.current, caBundle: bundleOf(keyring) });
+    this.#served = keyring;
+  }
+
+  async #store(keyring: Keyring, seen: Secret | undefined): Promise<void> {
+    const { client, secret } = this.#setting;
+    const { annotations, data } = storedForm(keyring);
+    if (seen) {
+      const metadata = { resourceVersion: seen.metadata.resourceVersion, annotations };
+      await client.patch(Secret, secret, { merge: { metadata, data } });
+    } else {
+      // With this version an apply only creates. Unlike a POST, it can be permitted for one name alone.
+      const metadata = { ...secret, resourceVersion: "1", annotations: present(annotations) };
+      await client.apply(Secret, { metadata, data: present(data) });
+    }
+  }
+}
+
+function present(map: Record<string, string | null>): StringMap {
+  return Object.fromEntries(
+    Object.entries(map).filter((entry): entry is [string, string] => entry[1] !== null),
+  );
+}
+
+function unlessConflict(error: unknown): false {
+  if (error instanceof ConflictError) return false;
+  throw error;
+}
+
+function isTransient(error: unknown): boolean {
+  return (
+    error instanceof ConnectionError ||
+    (error instanceof ApiError && (error.code >= 500 || error.code === 429))
+  );
+}

@@ -1,0 +1,68 @@
+import type { Client } from "../client/client.js";
+import { UsageError } from "../core/errors.js";
+import type { Logger } from "../core/logger.js";
+import { checkOptions } from "../core/options.js";
+import type { MutatingWebhook } from "../kinds/admissionregistration.js";
+import { defaultLogger } from "../logging/default-logger.js";
+import type { AnyResource } from "../resource/resource.js";
+
+export interface HandleOptions {
+  /** Becomes `ctx.client`. Default: none, and using `ctx.client` throws. */
+  readonly client?: Client | undefined;
+  /** Default: the client's, or standard error. */
+  readonly logger?: Logger | undefined;
+}
+
+export interface Surroundings {
+  readonly client: Client | undefined;
+  readonly log: Logger;
+}
+
+export interface Answer {
+  readonly response: Response;
+  /** Whether the user's function threw. */
+  readonly crashed: boolean;
+}
+
+/** What the API server must be told about a webhook, apart from where it is. */
+export type Registration =
+  | { readonly type: "validate" | "mutate"; readonly entry: Omit<MutatingWebhook, "clientConfig"> }
+  | { readonly type: "convert"; readonly resource: AnyResource };
+
+type Respond = (request: Request, surroundings: Surroundings) => Promise<Answer>;
+
+/** A validator, a mutator or a converter. Give it to `webhookServer`, or mount `handle` in a server of your own. */
+export class Webhook {
+  readonly name: string;
+  /** Where `webhookServer` serves it, and where generated configurations point. */
+  readonly path: string;
+  /** @internal */
+  readonly registration: Registration;
+  /** @internal */
+  readonly respond: Respond;
+
+  /** @internal */
+  constructor(name: string, registration: Registration, respond: Respond) {
+    this.name = name;
+    this.path = `/${registration.type}/${name}`;
+    this.registration = registration;
+    this.respond = respond;
+  }
+
+  /** Answers one review. Bad input and crashes become refusals, never rejections. */
+  readonly handle = async (request: Request, options: HandleOptions = {}): Promise<Response> => {
+    checkOptions(`Webhook "${this.name}": handle`, options, ["client", "logger"]);
+    const { client, logger = client?.logger ?? defaultLogger() } = options;
+    return (await this.respond(request, { client, log: logger.child({ webhook: this.name }) })).response;
+  };
+}
+
+export function checkWebhooks(where: string, webhooks: unknown): void {
+  if (!Array.isArray(webhooks) || !webhooks.every((each) => each instanceof Webhook)) {
+    throw new UsageError(
+      `${where}: webhooks must be an array of results of defineValidator, defineMutator and defineConverter.`,
+    );
+  }
+  const twin = webhooks.find(({ path }, at) => webhooks.findIndex((other) => other.path === path) !== at);
+  if (twin) throw new UsageError(`${where}: two webhooks of one type are named "${twin.name}". Rename one.`);
+}
