@@ -28,6 +28,7 @@ export class RunningController {
   readonly #ending = new LinkedAbort();
   readonly #crashed = deferred<Error>();
   #parts: Parts | undefined;
+  #setUpError: Error | undefined;
   #hasStartedSources = false;
 
   constructor(host: Host, definition: Definition) {
@@ -116,7 +117,16 @@ export class RunningController {
 
   #open(): Parts {
     this.#ending.signal.throwIfAborted();
-    if (this.#parts) return this.#parts;
+    // Half opened, it would run deaf to some of its kinds.
+    if (this.#setUpError) throw this.#setUpError;
+    try {
+      return this.#parts ?? this.#setUp();
+    } catch (error) {
+      throw (this.#setUpError = toError(error));
+    }
+  }
+
+  #setUp(): Parts {
     const { name, subject: declaration, related, workers, timeoutMs } = this.definition;
     const subject = openDeclared(this.#host, declaration);
     const kinds = new DeclaredKinds(name, subject);

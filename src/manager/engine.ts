@@ -1,12 +1,12 @@
 import { Controller } from "../controller/definition.js";
 import type { Loop } from "../controller/loop/loop.js";
 import { RunningController } from "../controller/running-controller.js";
-import { abortable, ignore, LinkedAbort, whenAborted } from "../core/async.js";
+import { abortable, deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { checkOptions } from "../core/options.js";
 import { ControllerHandle } from "./controller-handle.js";
-import type { Hosts, Injection } from "./hosts.js";
+import { checkInjection, type Hosts, type Injection } from "./hosts.js";
 import { Succession } from "./succession.js";
 
 /** A life is known by this object and never by its name, so one that is ending cannot touch its replacement. */
@@ -18,6 +18,8 @@ interface Life {
   /** Present once started. It settles when `shouldStart` has been answered. */
   started?: Promise<void>;
   ended?: Promise<void>;
+  /** The reason with which its runs were aborted. */
+  stopReason?: Error;
   onCrash?: (error: Error) => void;
 }
 
@@ -55,12 +57,15 @@ export class Engine {
 
   /**
    * Frees the name at once, aborts the controller's runs, and resolves when they have settled. A run that stops
-   * its own controller is not kept waiting for itself.
+   * its own controller is not kept waiting for itself, and one that was stopped cannot stop its replacement.
    */
   stop(name: string, options: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
     checkOptions("engine.stop", options, ["signal"]);
-    const life = this.#byName.get(name);
-    const ended = life ? this.#end(life) : this.#succession.predecessorOf(name);
+    // Not only the one that holds the name: while the manager drains, none does.
+    const lives = [...this.#lives].filter(({ controller }) => controller.name === name);
+    const callerReason: unknown = this.#hosts.currentRun.getStore()?.signal?.reason;
+    if (lives.some(({ stopReason }) => stopReason && stopReason === callerReason)) return Promise.resolve();
+    const ended = Promise.all(lives.map((life) => this.#end(life)));
     return abortable(this.#unlessCallerAborts(ended), options.signal);
   }
 
@@ -113,7 +118,7 @@ export class Engine {
   #lifeFor(controller: Controller, injection: Injection): Life {
     if (!(controller instanceof Controller))
       throw new UsageError("Make the controller with defineController.");
-    checkOptions(`Controller "${controller.name}"`, injection, ["client", "cache"]);
+    checkInjection(`Controller "${controller.name}"`, injection);
     if (this.#isClosed) throw new UsageError(`Cannot start "${controller.name}": the manager has stopped.`);
     const present = this.#byName.get(controller.name);
     if (present?.started || present?.controller === controller) return present;
@@ -169,23 +174,27 @@ export class Engine {
 
   #end(life: Life): Promise<void> {
     const ended = this.#retire(life);
-    life.running.abort(new Error(`Controller "${life.controller.name}" was stopped.`));
+    life.running.abort((life.stopReason ??= new Error(`Controller "${life.controller.name}" was stopped.`)));
     return ended;
   }
 
   #retire(life: Life): Promise<void> {
+    if (life.ended) return life.ended;
     const { name } = life.controller;
+    const { promise, resolve, reject } = deferred();
+    life.ended = promise;
     if (this.#byName.get(name) === life) this.#byName.delete(name);
     const finish = async () => {
       await life.running.drain();
       await life.release();
       this.#lives.delete(life);
     };
-    return (life.ended ??= this.#succession.retire(name, finish()));
+    this.#succession.retire(name, finish).then(resolve, reject);
+    return promise;
   }
 
   /** An aborted run must return, or a controller that stops itself, or two that stop each other, would deadlock. */
-  async #unlessCallerAborts(ended: Promise<void> | undefined): Promise<void> {
+  async #unlessCallerAborts(ended: Promise<unknown>): Promise<void> {
     const caller = new LinkedAbort(this.#hosts.currentRun.getStore()?.signal);
     await Promise.race([ended, whenAborted(caller.signal)]).catch(ignore);
     caller.release();

@@ -9,17 +9,16 @@ import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
 import type { Hosts } from "./hosts.js";
 import type { ManagerOptions } from "./options.js";
 import { Succession } from "./succession.js";
+import { WaitingKeys } from "./waiting-keys.js";
 
 /** Plain functions on a kind's objects, added and removed at run time. A kind's handlers share one queue. */
 export class Handlers {
   readonly #hosts: Hosts;
   readonly #settings: ManagerOptions["handlers"];
-  readonly #clock: Clock;
   readonly #byKind = new Map<string, Chain>();
   /** Those that are ending too. */
   readonly #chains = new Set<Chain>();
-  /** For each kind, the keys enqueued before its chain could run them, and when each is due. */
-  readonly #early = new Map<string, Map<string, number>>();
+  readonly #waiting: WaitingKeys;
   readonly #succession = new Succession();
   readonly #unlisteners = new Set<() => void>();
   #isClosed = false;
@@ -28,7 +27,7 @@ export class Handlers {
   constructor(hosts: Hosts, settings: ManagerOptions["handlers"], clock: Clock) {
     this.#hosts = hosts;
     this.#settings = settings;
-    this.#clock = clock;
+    this.#waiting = new WaitingKeys(clock);
   }
 
   /**
@@ -44,6 +43,8 @@ export class Handlers {
   ): () => void;
   add(kind: Kind, name: string, handler: Handler<never>, options: { signal?: AbortSignal | undefined } = {}) {
     checkKind("handlers.add", kind);
+    if (typeof name !== "string" || !name)
+      throw new UsageError("handlers.add(Kind, name, handler): give the handler a name, for its errors.");
     checkFunction("handlers.add(Kind, name, handler)", "the handler", handler);
     checkOptions("handlers.add", options, ["signal"]);
     if (this.#isClosed) throw new UsageError(`Cannot add the handler "${name}": the manager has stopped.`);
@@ -68,18 +69,9 @@ export class Handlers {
     checkOptions("handlers.enqueue", options, ["delayMs"]);
     checkNumber("handlers.enqueue", "delayMs", options.delayMs);
     const { delayMs = 0 } = options;
-    const key = typeof ref === "string" ? ref : keyOf(ref);
-    if (!key) throw new UsageError("handlers.enqueue: give a ref like { namespace, name }.");
-
+    const key = keyFor(kind, ref);
     const id = describeKind(kind);
-    const chain = this.#byKind.get(id);
-    if (chain?.hasWorked) {
-      chain.enqueue(refOf(key), delayMs);
-    } else if (!this.#isClosed) {
-      const early = this.#early.get(id) ?? new Map<string, number>();
-      early.set(key, Math.min(this.#clock.now() + delayMs, early.get(key) ?? Infinity));
-      this.#early.set(id, early);
-    }
+    if (!this.#isClosed && !this.#byKind.get(id)?.enqueue(key, delayMs)) this.#waiting.add(id, key, delayMs);
   }
 
   /** @internal */
@@ -99,11 +91,7 @@ export class Handlers {
     const id = describeKind(kind);
     const name = `handlers:${groupKindOf(kind)}/${kind.apiVersion.replace(/.*\//, "")}`;
     const workers = this.#settings?.find(({ resource }) => describeKind(resource) === id)?.workers;
-    const onWorking = () => {
-      for (const [key, dueAt] of this.#early.get(id) ?? [])
-        chain.enqueue(refOf(key), dueAt - this.#clock.now());
-      this.#early.delete(id);
-    };
+    const onWorking = () => this.#waiting.offer(id, (key, delayMs) => chain.enqueue(key, delayMs));
     const chain = new Chain(this.#hosts.lend({ name }).host, { name, kind, workers, onWorking });
     this.#byKind.set(id, chain);
     this.#chains.add(chain);
@@ -115,9 +103,16 @@ export class Handlers {
     const id = describeKind(chain.loop.kind);
     if (this.#byKind.get(id) !== chain) return;
     this.#byKind.delete(id);
-    void this.#succession.retire(
-      id,
-      chain.drain().finally(() => this.#chains.delete(chain)),
-    );
+    void this.#succession.retire(id, () => chain.drain().finally(() => this.#chains.delete(chain)));
   }
+}
+
+function keyFor(kind: Kind, target: Ref | string): string {
+  const ref = typeof target === "string" ? refOf(target) : (target as Ref | undefined);
+  if (typeof ref?.name !== "string" || !ref.name)
+    throw new UsageError("handlers.enqueue: give a ref like { namespace, name }.");
+  // The handlers would find no object, and take that for a deletion.
+  if (kind.scope === "Namespaced" && !ref.namespace)
+    throw new UsageError(`handlers.enqueue: ${kind.kind} is namespaced, so "${ref.name}" needs a namespace.`);
+  return keyOf(ref);
 }

@@ -1,10 +1,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Cache } from "../cache/cache.js";
-import type { Client } from "../client/client.js";
+import { Client } from "../client/client.js";
 import type { ControllerSettings } from "../controller/definition.js";
 import type { CurrentRun, Host } from "../controller/host.js";
 import { controllerFieldManager } from "../controller/marks.js";
+import { UsageError } from "../core/errors.js";
 import type { EventSink } from "../core/instruments.js";
+import { checkOptions } from "../core/options.js";
 import type { Leadership } from "./leadership.js";
 import type { ManagerOptions } from "./options.js";
 
@@ -14,6 +16,15 @@ export interface Injection {
   readonly client?: Client | undefined;
   /** Given alone, its client is used. */
   readonly cache?: Cache | undefined;
+}
+
+export function checkInjection(where: string, injection: Injection): void {
+  checkOptions(where, injection, ["client", "cache"]);
+  const { client, cache } = injection;
+  if (client !== undefined && !(client instanceof Client))
+    throw new UsageError(`${where}: client must be a Client.`);
+  if (cache !== undefined && !(cache instanceof Cache))
+    throw new UsageError(`${where}: cache must be a Cache.`);
 }
 
 /** A host, and the way to close what was made for it alone. */

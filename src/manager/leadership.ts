@@ -3,7 +3,7 @@ import type { Client } from "../client/client.js";
 import { runElection } from "../coordination/election.js";
 import type { Coordination } from "../coordination/options.js";
 import { runShards, type ShardingOptions, type ShardStatus } from "../coordination/shards.js";
-import { deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
+import { abortable, deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
 import { LeaseLostError } from "../core/errors.js";
 import { Ownership } from "../core/ownership.js";
 import type { Tenure, TenureWork } from "../core/tenure.js";
@@ -67,7 +67,6 @@ export class Leadership {
 
   leave(): void {
     this.#leaving.abort();
-    this.#singletonsWanted.resolve();
   }
 
   /** For work that will not settle: its Leases are neither renewed nor released, and so expire. */
@@ -92,7 +91,9 @@ export class Leadership {
 
   /** Losing this Lease ends no more than losing a shard does. */
   async #electForSingletons(sharding: ShardingOptions): Promise<void> {
-    await this.#singletonsWanted.promise;
+    // A replica that the group refuses must do no work at all.
+    const isDue = Promise.all([this.#singletonsWanted.promise, this.#joined.promise]);
+    await abortable(isDue, this.#leaving.signal).catch(ignore);
     const lease = singletonLease(sharding, this.#options.leaderElection);
     while (!this.#leaving.signal.aborted) {
       await runElection(lease, this.#coordination(this.#singletons.serve)).catch((error: unknown) => {

@@ -6,20 +6,18 @@ import { abortable, deferred, ignore, LinkedAbort, onAbort, settlesWithin } from
 import { LeaseLostError, toError, UsageError } from "../core/errors.js";
 import { checkOptions } from "../core/options.js";
 import { Telemetry, type Urls } from "../telemetry/telemetry.js";
+import { defaultDrainMs, drain, lastWaitMs } from "./drain.js";
 import { checkEnabled, isEnabled } from "./enabled.js";
 import { Engine } from "./engine.js";
 import { Handlers } from "./handlers.js";
 import { Hosts } from "./hosts.js";
 import { Leadership } from "./leadership.js";
 import { checkManagerOptions, type ManagerOptions } from "./options.js";
+import { checkServer, isServer, type Server, Servers } from "./servers.js";
 import { untilTerminated } from "./signals.js";
-import { checkTask, type Server, type Task, Tasks } from "./tasks.js";
+import { checkTask, type Task, Tasks } from "./tasks.js";
 
 type Waiting = { readonly signal?: AbortSignal | undefined };
-
-/** With the wait for aborted runs, this fits in a Pod's default 30 s and leaves time to release a Lease. */
-const defaultDrainMs = 15_000;
-const abortedRunsMs = 5000;
 
 /** Runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. */
 export class Manager implements AsyncDisposable {
@@ -33,14 +31,17 @@ export class Manager implements AsyncDisposable {
 
   readonly #options: ManagerOptions;
   readonly #hosts: Hosts;
-  readonly #tasks: Tasks;
+  readonly #replicaTasks: Tasks;
+  readonly #leaderTasks: Tasks;
+  readonly #servers: Servers;
   readonly #telemetry: Telemetry;
   readonly #added = { controllers: [] as Controller[], tasks: [] as Task[], servers: [] as Server[] };
-  readonly #listening: Server[] = [];
   readonly #stopping = new LinkedAbort();
   readonly #stopped = deferred();
+  /** Unlike `#stopped`, it rejects only if the stop itself went wrong. */
+  readonly #shutdown = deferred();
   #starting: Promise<void> | undefined;
-  #shutdown: Promise<void> | undefined;
+  #telemetryStarting: Promise<void> | undefined;
   #leading: Promise<void> | undefined;
   #failure: Error | undefined;
   #isStarted = false;
@@ -59,7 +60,7 @@ export class Manager implements AsyncDisposable {
       cache: this.cache,
       loops: () => this.loops,
       shards: () => this.leadership.shards,
-      phase: () => (this.#shutdown ? "stopping" : this.#isStarted ? "started" : "starting"),
+      phase: () => (this.#stopping.signal.aborted ? "stopping" : this.#isStarted ? "started" : "starting"),
     });
     const { events } = this.#telemetry;
     this.#hosts = new Hosts({
@@ -69,7 +70,10 @@ export class Manager implements AsyncDisposable {
       leadership: this.leadership,
       events,
     });
-    this.#tasks = new Tasks(client, this.leadership, this.#fail);
+    const forTasks = { client, currentRun: this.#hosts.currentRun, onFailure: this.#fail };
+    this.#replicaTasks = new Tasks(forTasks);
+    this.#leaderTasks = new Tasks({ ...forTasks, leadership: this.leadership });
+    this.#servers = new Servers(client);
     this.engine = new Engine(this.#hosts, client.logger);
     this.handlers = new Handlers(this.#hosts, options.handlers, client.clock);
   }
@@ -103,6 +107,7 @@ export class Manager implements AsyncDisposable {
         }
         controllers.push(addition);
       } else if (isServer(addition)) {
+        checkServer(addition);
         servers.push(addition);
       } else {
         checkTask(addition);
@@ -127,7 +132,10 @@ export class Manager implements AsyncDisposable {
     }
   }
 
-  /** Lets runs finish for up to `drainMs`, aborts the rest, and releases the Leases. It rejects if any stay stuck. */
+  /**
+   * Lets runs finish for up to `drainMs`, aborts the rest, and releases the Leases. It rejects if any stay stuck.
+   * Called from a run or a task, it does not wait, as that would be waiting for itself.
+   */
   async stop(options: Waiting = {}): Promise<void> {
     checkOptions("manager.stop", options, ["signal"]);
     const isCalledFromRun = this.#hosts.currentRun.getStore()?.signal !== undefined;
@@ -167,27 +175,22 @@ export class Manager implements AsyncDisposable {
       enabled,
     );
     await step(this.client.config());
-    await step(this.#telemetry.start());
+    await step((this.#telemetryStarting = this.#telemetry.start()));
+    for (const server of servers) await step(this.#servers.listen(server, signal));
 
-    for (const server of servers) {
-      this.#listening.push(server);
-      await step(
-        server.listen({
-          client: this.client,
-          log: this.client.logger.child({ server: server.name }),
-          signal,
-        }),
-      );
-    }
     const wanted = controllers.filter((controller) => isEnabled(controller, enabled));
     await step(Promise.all(wanted.map((controller) => this.engine.startEssential(controller, this.#fail))));
     this.cache.start();
 
     const synced = Promise.all(this.cache.handles.map((handle) => handle.synced.catch(ignore)));
-    await step(this.#untilSyncedOrStuck(synced));
+    const tasksStarted = synced.then(() => {
+      if (signal.aborted) return;
+      for (const task of tasks) if (task.leaderOnly === false) this.#replicaTasks.start(task);
+      for (const task of tasks) if (task.leaderOnly !== false) this.#leaderTasks.start(task);
+    });
+    await step(this.#untilSyncedOrStuck(tasksStarted));
     this.#leading = this.leadership.run().catch(this.#fail);
-    await step(Promise.all([synced, this.leadership.joined]));
-    for (const task of tasks) this.#tasks.start(task);
+    await step(Promise.all([tasksStarted, this.leadership.joined]));
     this.#isStarted = true;
   }
 
@@ -196,7 +199,7 @@ export class Manager implements AsyncDisposable {
     if (!this.#options.leaderElection && !this.#options.sharding) return;
     const isListing = () =>
       this.cache.sharedInformers.some(({ isSynced, health }) => !isSynced && !health.error);
-    while (!(await settlesWithin(this.client.clock, 1000, synced)) && isListing());
+    while (!(await settlesWithin(this.client.clock, 1000, synced, this.#stopping.signal)) && isListing());
   }
 
   readonly #fail = (error: unknown): void => {
@@ -208,58 +211,37 @@ export class Manager implements AsyncDisposable {
   };
 
   #stop(): Promise<void> {
-    if (!this.#shutdown) {
-      this.#stopping.abort(this.#failure ?? new Error("The manager has stopped."));
-      this.#shutdown = this.#shutDown();
-      this.#shutdown.then(
-        () => (this.#failure ? this.#stopped.reject(this.#failure) : this.#stopped.resolve()),
-        (error: unknown) => this.#stopped.reject(this.#failure ?? error),
-      );
-    }
-    return this.#shutdown;
+    const { promise, resolve, reject } = this.#shutdown;
+    if (this.#stopping.signal.aborted) return promise;
+    this.#stopping.abort(this.#failure ?? new Error("The manager has stopped."));
+    this.#shutDown().then(resolve, reject);
+    promise.then(
+      () => (this.#failure ? this.#stopped.reject(this.#failure) : this.#stopped.resolve()),
+      (error: unknown) => this.#stopped.reject(this.#failure ?? error),
+    );
+    return promise;
   }
 
   async #shutDown(): Promise<void> {
-    const { client: ownClient, cache: ownCache } = this.#options;
-    this.leadership.leave();
-    const stuck = await this.#drain();
-    if (stuck) this.leadership.abandon();
-    await Promise.all([ownCache ? undefined : this.cache.close(), stuck ? undefined : this.#leading]);
-    for (const server of this.#listening.reverse()) {
-      await server
-        .close()
-        .catch((err: unknown) => this.client.logger.error({ err }, `Cannot close ${server.name}`));
+    const { client, leadership, engine, handlers } = this;
+    const { client: givenClient, cache: givenCache, drainMs = defaultDrainMs } = this.#options;
+    const tasks = { replicaTasks: this.#replicaTasks, leaderTasks: this.#leaderTasks };
+    // After a loss another replica may be working already, so there is nothing to finish.
+    const isLost = this.#failure instanceof LeaseLostError;
+    let stuck = await drain({ client, leadership, engine, handlers, ...tasks }, isLost ? 0 : drainMs);
+    if (stuck) leadership.abandon();
+    await Promise.all([givenCache ? undefined : this.cache.close(), stuck ? undefined : this.#leading]);
+    if (!(await settlesWithin(client.clock, lastWaitMs, this.#servers.close()))) {
+      const names = this.#servers.unfinished.join(", ");
+      stuck ??= new Error(`These servers did not close within ${lastWaitMs} ms: ${names}.`);
     }
-    await this.#telemetry.close();
-    if (!ownClient && !ownCache) await this.client.close();
-    this.#hosts.currentRun.disable();
+    try {
+      await this.#telemetryStarting?.catch(ignore);
+      await this.#telemetry.close();
+    } finally {
+      if (!givenClient && !givenCache) await client.close();
+      this.#hosts.currentRun.disable();
+    }
     if (stuck) throw stuck;
   }
-
-  /** Resolves to an error if some work ignored its signal. */
-  async #drain(): Promise<Error | undefined> {
-    const { clock, logger } = this.client;
-    const unfinished = () =>
-      [
-        ...this.loops.flatMap(({ name, queue }) =>
-          [...queue.stats.running.keys()].map((key) => `${name} ${key}`),
-        ),
-        ...this.#tasks.unfinished,
-      ].join(", ");
-    const drained = Promise.all([this.#tasks.drain(), this.engine.drain(), this.handlers.drain()]);
-    // Another replica may be working already, so there is nothing to finish.
-    const drainMs = this.#failure instanceof LeaseLostError ? 0 : (this.#options.drainMs ?? defaultDrainMs);
-    if (await settlesWithin(clock, drainMs, drained)) return undefined;
-
-    if (drainMs > 0) logger.warn(`Aborting what is still running after ${drainMs} ms: ${unfinished()}`);
-    for (const loop of this.loops) loop.abort(new Error("The manager is stopping."));
-    if (await settlesWithin(clock, abortedRunsMs, drained)) return undefined;
-    return new Error(
-      `These did not end when their signal aborted: ${unfinished()}. Pass it to whatever they await.`,
-    );
-  }
-}
-
-function isServer(addition: Task | Server): addition is Server {
-  return typeof (addition as Partial<Server> | undefined)?.listen === "function";
 }

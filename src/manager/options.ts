@@ -1,4 +1,4 @@
-import { Cache } from "../cache/cache.js";
+import type { Cache } from "../cache/cache.js";
 import type { Namespaces } from "../cache/informer.js";
 import { checkNamespaces } from "../cache/namespaces.js";
 import type { Client } from "../client/client.js";
@@ -11,6 +11,7 @@ import { checkKind, type Kind } from "../core/kind.js";
 import type { Logger } from "../core/logger.js";
 import { checkNumber, checkOptions } from "../core/options.js";
 import { telemetryOptionNames, type TelemetryOptions } from "../telemetry/telemetry.js";
+import { checkInjection } from "./hosts.js";
 
 export interface ManagerOptions extends TelemetryOptions {
   /** Default: what `loadConfig()` finds. */
@@ -76,6 +77,11 @@ export function checkManagerOptions(options: ManagerOptions): void {
   checkNumber(where, "resyncMs", options.resyncMs);
   checkNumber(where, "drainMs", options.drainMs);
   checkNumber(where, "workers", options.workers, { min: 1, integer: true });
+  checkNumber(where, "qps", options.qps);
+  checkNumber(where, "burst", options.burst, { integer: true });
+  if (!Array.isArray(options.handlers ?? [])) {
+    throw new UsageError(`${where}: handlers must be an array, like [{ resource: Pod, workers: 20 }].`);
+  }
   for (const chain of options.handlers ?? []) {
     checkOptions(`${where}, handlers`, chain, ["resource", "workers"]);
     checkKind(`${where}, handlers`, chain.resource);
@@ -83,8 +89,7 @@ export function checkManagerOptions(options: ManagerOptions): void {
   }
 
   const { client, cache } = options;
-  if (cache !== undefined && !(cache instanceof Cache))
-    throw new UsageError(`${where}: cache must be a Cache.`);
+  checkInjection(where, { client, cache });
   if (client && cache && cache.client !== client) {
     throw new UsageError(`${where}: the cache was made with another client. Give only the cache.`);
   }

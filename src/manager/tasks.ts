@@ -1,16 +1,19 @@
 import type { Client } from "../client/client.js";
+import type { CurrentRun } from "../controller/host.js";
 import { ignore, LinkedAbort } from "../core/async.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
-import { checkFunction, checkOptions } from "../core/options.js";
+import { checkOptions } from "../core/options.js";
 import type { Tenure } from "../core/tenure.js";
 import type { Leadership } from "./leadership.js";
+
+export type { Server } from "./servers.js";
 
 export interface TaskContext {
   /** A leader-only task's client refuses writes once the Lease is lost. */
   readonly client: Client;
   readonly log: Logger;
-  /** Aborts when the task must end. */
+  /** Aborts when the task must end. The client works on while the manager drains. */
   readonly signal: AbortSignal;
 }
 
@@ -22,35 +25,35 @@ export interface Task {
   readonly run: (context: TaskContext) => unknown;
 }
 
-/** Listens on every replica, from before caches sync until after they close: a list may need its conversions. */
-export interface Server {
-  readonly name: string;
-  listen(context: TaskContext): Promise<unknown>;
-  close(): Promise<unknown>;
-}
-
 export function checkTask(task: Task): void {
-  if (typeof (task as Partial<Task> | undefined)?.run !== "function") {
+  const { name, run, leaderOnly = true } = (task as Partial<Record<keyof Task, unknown>> | undefined) ?? {};
+  if (typeof run !== "function" || typeof name !== "string" || !name) {
     throw new UsageError(
       "manager.add takes a controller from defineController, a task { name, run }, or a server.",
     );
   }
-  checkOptions(`Task "${task.name}"`, task, ["name", "leaderOnly", "run"]);
-  checkFunction(`Task "${task.name}"`, "run", task.run);
+  checkOptions(`Task "${name}"`, task, ["name", "leaderOnly", "run"]);
+  if (typeof leaderOnly !== "boolean")
+    throw new UsageError(`Task "${name}": leaderOnly must be true or false.`);
 }
 
-/** Runs the manager's tasks, each under the signal that says when it must end. */
+interface TasksOptions {
+  readonly client: Client;
+  readonly currentRun: CurrentRun;
+  /** Given for the tasks that run only while this replica leads. */
+  readonly leadership?: Leadership;
+  readonly onFailure: (error: Error) => void;
+}
+
+/** Runs a group of tasks, each under the signal that says when it must end. */
 export class Tasks {
-  readonly #client: Client;
-  readonly #leadership: Leadership;
-  readonly #onFailure: (error: Error) => void;
-  readonly #stopping = new LinkedAbort();
+  readonly #options: TasksOptions;
+  readonly #draining = new LinkedAbort();
+  readonly #aborting = new LinkedAbort();
   readonly #running = new Map<Promise<void>, string>();
 
-  constructor(client: Client, leadership: Leadership, onFailure: (error: Error) => void) {
-    this.#client = client;
-    this.#leadership = leadership;
-    this.#onFailure = onFailure;
+  constructor(options: TasksOptions) {
+    this.#options = options;
   }
 
   get unfinished(): string[] {
@@ -58,37 +61,46 @@ export class Tasks {
   }
 
   start(task: Task): void {
-    if (task.leaderOnly ?? true) this.#leadership.singletons().join((tenure) => this.#run(task, tenure));
+    const { leadership } = this.#options;
+    if (leadership) leadership.singletons().join((tenure) => this.#run(task, tenure));
     else void this.#run(task, undefined);
   }
 
   async drain(): Promise<void> {
-    this.#stopping.abort();
+    this.#draining.abort();
+    // A task that stops the manager in its first step is not registered until that step is over.
+    await Promise.resolve();
     await Promise.all(this.#running.keys());
   }
 
-  async #run({ name, run }: Task, tenure: Tenure | undefined): Promise<void> {
-    const ending = new LinkedAbort(this.#stopping.signal, tenure?.draining);
-    if (ending.signal.aborted) return;
-    const client = this.#client.derive({
-      signal: tenure?.lost,
-      guard: tenure ? () => tenure.assertHeld() : ignore,
-    });
-    const log = this.#client.logger.child({ task: name });
-    const attempt = async () => {
-      try {
-        await run({ client, log, signal: ending.signal });
-      } catch (thrown) {
-        const err = toError(thrown);
-        if (!ending.signal.aborted)
-          this.#onFailure(new Error(`Task "${name}" failed: ${err.message}`, { cause: err }));
-        else if (err.name !== "AbortError" && err !== ending.signal.reason)
-          log.error({ err }, "Failed while ending");
-      }
-    };
-    const done = attempt();
-    this.#running.set(done, name);
+  /** Ends the tasks' requests too. */
+  abort(reason: Error): void {
+    this.#aborting.abort(reason);
+  }
+
+  async #run(task: Task, tenure: Tenure | undefined): Promise<void> {
+    const { signal } = new LinkedAbort(this.#draining.signal, tenure?.draining);
+    if (signal.aborted) return;
+    const done = this.#attempt(task, tenure, signal);
+    this.#running.set(done, task.name);
     await done;
     this.#running.delete(done);
+  }
+
+  async #attempt(task: Task, tenure: Tenure | undefined, signal: AbortSignal): Promise<void> {
+    const { client: parent, currentRun, onFailure } = this.#options;
+    const client = parent
+      .derive({ signal: this.#aborting.signal })
+      .derive({ signal: tenure?.lost, guard: tenure ? () => tenure.assertHeld() : ignore });
+    const log = parent.logger.child({ task: task.name });
+    const current: { signal: AbortSignal | undefined } = { signal };
+    try {
+      await currentRun.run(current, () => task.run({ client, log, signal }));
+    } catch (thrown) {
+      const err = toError(thrown);
+      if (!signal.aborted) onFailure(new Error(`Task "${task.name}" failed: ${err.message}`, { cause: err }));
+      else if (err.name !== "AbortError" && err !== signal.reason) log.error({ err }, "Failed while ending");
+    }
+    current.signal = undefined;
   }
 }

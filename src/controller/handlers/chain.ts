@@ -1,8 +1,8 @@
 import type { InformerHandle } from "../../cache/handle.js";
 import { TerminalError, ConflictError, toError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
-import { type Kind } from "../../core/kind.js";
-import { keyOf, type KubeObject, type Ref } from "../../core/object.js";
+import type { Kind } from "../../core/kind.js";
+import { keyOf, type KubeObject, refOf } from "../../core/object.js";
 import type { RunContext } from "../context.js";
 import type { Host } from "../host.js";
 import { Loop } from "../loop/loop.js";
@@ -18,6 +18,11 @@ interface Registration {
   readonly handler: Handler;
 }
 
+interface Failure {
+  readonly name: string;
+  readonly error: Error;
+}
+
 interface ChainOptions {
   readonly name: string;
   readonly kind: Kind;
@@ -30,7 +35,8 @@ export class Chain {
   readonly loop: Loop;
   readonly #informer: InformerHandle;
   readonly #registrations = new Set<Registration>();
-  #hasWorked = false;
+  /** The object that the handlers last saw under each key. */
+  readonly #uids = new Map<string, string>();
 
   constructor(host: Host, { name, kind, workers, onWorking }: ChainOptions) {
     this.#informer = host.cache.open(
@@ -46,16 +52,9 @@ export class Chain {
       subject: this.#informer,
       informers: () => [this.#informer],
       plan: (run) => this.#plan(run),
-      onWorking: () => {
-        this.#hasWorked = true;
-        onWorking();
-      },
+      forget: (key) => this.#uids.delete(key),
+      onWorking,
     });
-  }
-
-  /** Until then, a key that is enqueued would be lost. */
-  get hasWorked(): boolean {
-    return this.#hasWorked;
   }
 
   get size(): number {
@@ -66,8 +65,7 @@ export class Chain {
     this.#informer.subscribe((event) => {
       const key = keyOf(event.object.metadata);
       if (event.type === "delete") this.loop.queue.forget(key);
-      // An object that is merely out of sight must not look deleted.
-      if (event.reason !== "unwatched") this.loop.wake(key, triggerOf("for", event));
+      this.loop.wake(key, triggerOf("for", event));
     });
     this.loop.start(predecessor);
   }
@@ -80,8 +78,12 @@ export class Chain {
     return () => this.#registrations.delete(registration);
   }
 
-  enqueue(ref: Ref, delayMs: number): void {
-    this.loop.wake(this.#informer.isNamespaced ? keyOf(ref) : ref.name, { type: "enqueue" }, delayMs);
+  /** Returns false if this replica does not work on the key now. */
+  enqueue(given: string, delayMs: number): boolean {
+    const key = this.#informer.isNamespaced ? given : refOf(given).name;
+    const isHeld = [...this.loop.tenures].some((tenure) => tenure.covers(key) && !tenure.draining.aborted);
+    if (isHeld) this.loop.wake(key, { type: "enqueue" }, delayMs);
+    return isHeld;
   }
 
   async drain(): Promise<void> {
@@ -91,16 +93,31 @@ export class Chain {
 
   async #plan(run: Run): Promise<Plan> {
     const member = this.#informer.memberFor(run.ref.namespace);
+    // An object that is merely out of sight must not look deleted.
     if (!member || this.#registrations.size === 0) return "nothing to do";
     if (!member.isSynced) return "not ready";
     run.subject = await this.#informer.current(run.ref, run.signal);
-    return () => this.#runHandlers(run);
+    return () => this.#run(run);
   }
 
-  async #runHandlers(run: Run): Promise<void> {
+  async #run(run: Run): Promise<void> {
+    const { key, subject } = run;
+    const seenUid = this.#uids.get(key);
+    const failures: Failure[] = [];
+    // The events of a deletion and a recreation merge into one run, and handlers must not miss the first.
+    if (subject && seenUid !== undefined && seenUid !== subject.metadata.uid) {
+      failures.push(...(await this.#pass(run, undefined)));
+      if (!failures.every(isTerminal)) throw combine(failures);
+    }
+    if (subject) this.#uids.set(key, subject.metadata.uid);
+    failures.push(...(await this.#pass(run, subject)));
+    if (failures.length > 0) throw combine(failures);
+  }
+
+  async #pass(run: Run, first: KubeObject | undefined): Promise<Failure[]> {
     const ctx = run.context({});
-    const failures: { name: string; error: Error }[] = [];
-    let object = run.subject;
+    const failures: Failure[] = [];
+    let object = first;
     // A snapshot, so that one added now waits for its own pass. One removed now is skipped.
     for (const registration of [...this.#registrations]) {
       run.signal.throwIfAborted();
@@ -112,8 +129,12 @@ export class Chain {
         failures.push({ name: registration.name, error: toError(error) });
       }
     }
-    if (failures.length > 0) throw combine(failures);
+    return failures;
   }
+}
+
+function isTerminal({ error }: Failure): boolean {
+  return error instanceof TerminalError;
 }
 
 /** An arrow function returns its last value by accident, and that may well be some other object. */
@@ -124,12 +145,12 @@ function isStoredLike(result: unknown, object: KubeObject | undefined): result i
 }
 
 /** The chain is spared a retry, or retried quietly, only if every failure asks for that. */
-function combine(failures: readonly { name: string; error: Error }[]): Error {
+function combine(failures: readonly Failure[]): Error {
   const errors = failures.map(
     ({ name, error }) => new Error(`handler ${name}: ${error.message}`, { cause: error }),
   );
   const combined = new AggregateError(errors, errors.map(({ message }) => message).join("; "));
-  if (failures.every(({ error }) => error instanceof TerminalError)) {
+  if (failures.every(isTerminal)) {
     return new TerminalError(combined.message, { cause: combined });
   }
   const isRoutine = failures.every(
