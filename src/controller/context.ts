@@ -38,6 +38,17 @@ type StatusChange<S> = unknown extends S
   : { readonly [Field in keyof S]?: S[Field] | undefined };
 
 /**
+ * An object to write. In a helper with no return type, `kind: "Service"` widens to a string, so any string will do.
+ * Another kind's literal name will not.
+ */
+type Written<K extends Kind, T, Name> = NoInfer<{
+  [Field in keyof T as Exclude<Field, "apiVersion" | "kind">]: T[Field];
+}> & {
+  readonly apiVersion?: string | undefined;
+  readonly kind?: (Name & NoInfer<string extends Name ? unknown : K["kind"]>) | undefined;
+};
+
+/**
  * What `reconcile` works through. Reads come from the cache, are no older than this process's writes, and bring
  * the run back when their answer changes. A name alone is in the namespace of the object being reconciled.
  */
@@ -56,14 +67,20 @@ export interface Context<
    * Makes a child look like this, by server-side apply, and sends nothing if it does already. It throws if the
    * name is taken by an object that this one does not control. `adopt` takes over one that has no controller.
    */
-  apply<K extends For | Owned>(
+  apply<K extends For | Owned, Name extends string = string>(
     kind: K,
-    object: NoInfer<AppliedOf<K>>,
+    object: Written<K, AppliedOf<K>, Name>,
     options?: { readonly adopt?: boolean | undefined },
   ): Promise<Seen<K, Slim>>;
   /** Creates a child, as for `generateName`. `prune` leaves it alone. */
-  create<K extends For | Owned>(kind: K, object: NoInfer<InputOf<K>>): Promise<Seen<K, Slim>>;
-  update<K extends For | Owned>(kind: K, object: NoInfer<InputOf<K>>): Promise<Seen<K, Slim>>;
+  create<K extends For | Owned, Name extends string = string>(
+    kind: K,
+    object: Written<K, InputOf<K>, Name>,
+  ): Promise<Seen<K, Slim>>;
+  update<K extends For | Owned, Name extends string = string>(
+    kind: K,
+    object: Written<K, InputOf<K>, Name>,
+  ): Promise<Seen<K, Slim>>;
   patch<K extends For | Owned>(kind: K, name: string | Ref, patch: NoInfer<Patch<K>>): Promise<Seen<K, Slim>>;
   /** Resolves to false if there was no such object. A `uid` or `resourceVersion` in the ref must still match. */
   delete(
@@ -75,6 +92,12 @@ export interface Context<
   keep(kind: Owned, name: string | Ref): void;
   /** Deletes the children that earlier runs applied and this one neither applied nor kept. */
   prune(): Promise<void>;
+
+  /**
+   * Memory for this object that lasts between runs, and goes with the object or its Lease. `create` is called on
+   * first use and identifies the value, so pass the same function each time.
+   */
+  remember<T>(create: () => T): T;
 
   /** Sets fields of the status, and `undefined` removes one. It is written once, when the run ends. */
   setStatus(fields: StatusChange<StatusOf<For>>): void;

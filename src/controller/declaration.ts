@@ -4,19 +4,23 @@ import type { Relation } from "../core/cause.js";
 import { UsageError } from "../core/errors.js";
 import { parseFields } from "../core/fields.js";
 import { isRecord } from "../core/json.js";
-import { checkKind, isKind, type Kind, type ObjectOf } from "../core/kind.js";
+import { checkKind, isKind, type Kind, type MetadataOf, type ObjectOf } from "../core/kind.js";
 import { parseLabels } from "../core/labels.js";
 import type { KubeObject, Ref } from "../core/object.js";
 import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
 import type { Filter } from "./filters.js";
 
-type ReadOf<K> = K extends Kind ? ObjectOf<K> : KubeObject;
+/** `Flag` is what an entry says for `metadataOnly`, and is `unknown` if it says nothing. */
+export type IfFlagged<Flag, Then, Else> = unknown extends Flag ? Else : true extends Flag ? Then : Else;
+type ReadOf<K, Flag> = K extends Kind ? IfFlagged<Flag, MetadataOf<K>, ObjectOf<K>> : KubeObject;
 
 export interface EntryOptions<T = KubeObject> extends InformerOptions<T> {
   /** An event wakes a run only if this passes it, or one of these does. Deletions always pass. */
   readonly filter?: Filter<T> | readonly Filter<T>[] | undefined;
   /** For `ctx.list(Kind, { index })`. */
   readonly indexes?: Readonly<Record<string, IndexFunction<T>>> | undefined;
+  /** Waits this long before the run, so that a burst of changes costs one. Default: 0. */
+  readonly delayMs?: number | undefined;
 }
 
 type Mapped = Ref | readonly Ref[] | undefined;
@@ -24,13 +28,11 @@ type Mapped = Ref | readonly Ref[] | undefined;
 export interface WatchOptions<T = KubeObject> extends EntryOptions<T> {
   /** The `for` objects to wake. It is called for the old and the new state. A name alone is in the same namespace. */
   readonly map: (object: T) => Mapped;
-  /** Waits this long before the run, so that a burst of changes costs one. Default: 0. */
-  readonly delayMs?: number | undefined;
 }
 
 /** A kind that a controller declares, with or without options. */
-export type Entry<K = Kind> = K | ({ readonly resource: K } & EntryOptions<ReadOf<K>>);
-export type WatchEntry<K = Kind> = { readonly resource: K } & WatchOptions<ReadOf<K>>;
+export type Entry<K = Kind, Flag = false> = K | ({ readonly resource: K } & EntryOptions<ReadOf<K, Flag>>);
+export type WatchEntry<K = Kind, Flag = false> = { readonly resource: K } & WatchOptions<ReadOf<K, Flag>>;
 
 export interface Entries {
   readonly owns?: readonly Entry[] | undefined;
@@ -53,8 +55,15 @@ export function declare(controller: string, relation: Relation, entry: unknown):
   const where = `Controller "${controller}", ${relation}`;
   const hasOptions = isRecord(entry) && !isKind(entry);
   const options = (hasOptions ? entry : { resource: entry }) as { resource: unknown } & Partial<WatchOptions>;
-  const watchOnly = relation === "watches" ? ["map", "delayMs"] : [];
-  checkOptions(where, options, ["resource", "filter", "indexes", ...watchOnly, ...informerOptionNames]);
+  const watchOnly = relation === "watches" ? ["map"] : [];
+  checkOptions(where, options, [
+    "resource",
+    "filter",
+    "indexes",
+    "delayMs",
+    ...watchOnly,
+    ...informerOptionNames,
+  ]);
 
   const { resource: kind, filter = [], indexes = {}, map, delayMs = 0, ...informer } = options;
   checkKind(where, kind);

@@ -12,6 +12,7 @@ import {
   type Entries,
   type Entry,
   hasSelectors,
+  type IfFlagged,
   type WatchEntry,
 } from "./declaration.js";
 
@@ -29,6 +30,8 @@ export interface ControllerSettings {
   readonly name: string;
   /** Outside triggers. Each ref that one yields wakes that `for` object. One that throws stops the controller. */
   readonly sources?: readonly ((signal: AbortSignal) => AsyncIterable<Ref>)[] | undefined;
+  /** Goes on calling `reconcile` while another party's finalizer holds a deleted object. Default: false. */
+  readonly reconcileTerminating?: boolean | undefined;
   /** How many objects are reconciled at once. Default: 8. */
   readonly workers?: number | undefined;
   /** Aborts `ctx.signal` of a run that takes longer. 0 is no limit. Default: 5 minutes. */
@@ -79,18 +82,18 @@ export class Controller {
 }
 
 // Kinds and `metadataOnly` flags are inferred apart, as one mapped type can infer only one thing an entry.
-type EachEntry<Kinds> = { readonly [At in keyof Kinds]: Entry<Kinds[At]> };
-type EachWatch<Kinds> = { readonly [At in keyof Kinds]: WatchEntry<Kinds[At]> };
-type Flag<F> = { readonly metadataOnly?: F } & object;
+type EachEntry<Kinds, Flags> = { readonly [At in keyof Kinds]: Entry<Kinds[At], FlagAt<Flags, At>> };
+type EachWatch<Kinds, Flags> = { readonly [At in keyof Kinds]: WatchEntry<Kinds[At], FlagAt<Flags, At>> };
+type FlagAt<Flags, At> = At extends keyof Flags ? Flags[At] : false;
+/** It serves only to infer, so nothing fits it. In an intersection it would cost callbacks their types. */
+type Flag<F> = { readonly metadataOnly?: F; readonly resource: never };
 type EachFlag<Flags> = { readonly [At in keyof Flags]: Flag<Flags[At]> };
-type IfFlagged<K, F> = unknown extends F ? never : true extends F ? K : never;
 type Flagged<Kinds extends readonly unknown[], Flags> = {
-  [At in keyof Kinds]: At extends keyof Flags ? IfFlagged<Kinds[At], Flags[At]> : never;
+  [At in keyof Kinds]: IfFlagged<FlagAt<Flags, At>, Kinds[At], never>;
 }[number];
-type KindsIn<Kinds extends readonly unknown[]> = Extract<Kinds[number], Kind>;
 
 type Behaviour<T, C> = {
-  /** Throw to retry with backoff, or throw `TerminalError` not to. It is not called for an object being deleted. */
+  /** Throw to retry with backoff, or throw `TerminalError` not to. By default it skips an object being deleted. */
   readonly reconcile: (object: T, ctx: C) => unknown;
   readonly finalizer?: Finalizer<T, C> | undefined;
 };
@@ -98,30 +101,30 @@ type Behaviour<T, C> = {
 export function defineController<
   For extends Kind,
   const ForFlag = false,
-  Owns extends readonly unknown[] | [] = [],
+  Owns extends readonly Kind[] | [] = [],
   const OwnsFlags = [],
-  Reads extends readonly unknown[] | [] = [],
+  Reads extends readonly Kind[] | [] = [],
   const ReadsFlags = [],
-  Watches extends readonly unknown[] | [] = [],
+  Watches extends readonly Kind[] | [] = [],
   const WatchesFlags = [],
 >(
   options: ControllerSettings & {
     /** The kind that is reconciled. */
-    readonly for: Entry<For> & Flag<ForFlag>;
+    readonly for: Entry<For, ForFlag> | Flag<ForFlag>;
     /** The kinds of its children. A change to a child wakes its owner. */
-    readonly owns?: EachEntry<Owns> & EachFlag<OwnsFlags>;
+    readonly owns?: EachEntry<Owns, OwnsFlags> | EachFlag<OwnsFlags>;
     /** Kinds that runs read. A change wakes the runs that read the object, or looked for it. */
-    readonly reads?: EachEntry<Reads> & EachFlag<ReadsFlags>;
+    readonly reads?: EachEntry<Reads, ReadsFlags> | EachFlag<ReadsFlags>;
     /** Kinds whose changes wake the objects that `map` names. */
-    readonly watches?: EachWatch<Watches> & EachFlag<WatchesFlags>;
+    readonly watches?: EachWatch<Watches, WatchesFlags> | EachFlag<WatchesFlags>;
   } & NoInfer<
       Behaviour<
-        Seen<For, IfFlagged<For, ForFlag>>,
+        Seen<For, IfFlagged<ForFlag, For, never>>,
         Context<
           For,
-          KindsIn<Owns>,
-          KindsIn<Reads> | KindsIn<Watches>,
-          | IfFlagged<For, ForFlag>
+          Owns[number],
+          Reads[number] | Watches[number],
+          | IfFlagged<ForFlag, For, never>
           | Flagged<Owns, OwnsFlags>
           | Flagged<Reads, ReadsFlags>
           | Flagged<Watches, WatchesFlags>
@@ -136,6 +139,11 @@ export function defineController(untyped: object): Controller {
   checkSettings(rest);
   checkFunction(`Controller "${rest.name}"`, "reconcile", rest.reconcile);
   const subject = declare(rest.name, "for", subjectEntry);
+  if (rest.finalizer && rest.reconcileTerminating) {
+    throw new UsageError(
+      `Controller "${rest.name}": reconcileTerminating would undo the finalizer's cleanup. Use one or the other.`,
+    );
+  }
   if (rest.finalizer) checkFinalizer(`Controller "${rest.name}", finalizer`, rest.finalizer, subject);
   return new Controller({ ...rest, subject, related: declareAll(rest.name, { owns, reads, watches }) });
 }
@@ -143,6 +151,7 @@ export function defineController(untyped: object): Controller {
 const optionNames = [
   ...["name", "for", "owns", "reads", "watches", "sources", "reconcile", "finalizer", "workers", "timeoutMs"],
   ...["serviceAccount", "qps", "burst", "enabledByDefault", "shouldStart", "singleton", "permissions"],
+  "reconcileTerminating",
 ];
 
 function checkSettings(settings: ControllerSettings): void {

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { groupKindOf, type Kind } from "../core/kind.js";
 import { isLabelValue } from "../core/labels.js";
-import { controllerOf, keyOf, type KubeObject, type StoredMeta } from "../core/object.js";
+import { controllerOf, keyOf, type KubeObject, type ObjectMeta, type StoredMeta } from "../core/object.js";
 
 /** Says which controller applied a child, and so may prune it. */
 export const controllerLabel = "keelson.dev/controller";
@@ -36,18 +36,27 @@ export function ownerAnnotationValue(owner: KubeObject): string {
   return `${groupKindOf(owner)}/${keyOf(owner.metadata)}`;
 }
 
-/** The UID of whatever controls an object, by reference or by label. */
+/** Labels and annotations are often copied from another object, whose marks would be false here. */
+export function withoutMarks(metadata: ObjectMeta): ObjectMeta {
+  const { [controllerLabel]: stamp, [ownerUidLabel]: uid, ...labels } = metadata.labels ?? {};
+  const { [ownerAnnotation]: owner, ...annotations } = metadata.annotations ?? {};
+  return { ...metadata, ...((stamp ?? uid) && { labels }), ...(owner && { annotations }) };
+}
+
+/** The UID of whatever controls an object, by reference or else by label: Kubernetes copies labels to dependents. */
 export function controllingUid(metadata: StoredMeta): string | undefined {
-  return metadata.labels?.[ownerUidLabel] ?? controllerOf(metadata)?.uid;
+  return controllerOf(metadata)?.uid ?? metadata.labels?.[ownerUidLabel];
 }
 
 /** The key of a child's owner, if that is of this kind. It ignores the UID: a namesake waits for the name. */
 export function ownerKeyOf({ metadata }: KubeObject, kind: Kind, isNamespaced: boolean): string | undefined {
   const groupKind = groupKindOf(kind);
-  const annotated = metadata.annotations?.[ownerAnnotation];
-  if (annotated?.startsWith(`${groupKind}/`)) return annotated.slice(groupKind.length + 1);
   const owner = controllerOf(metadata);
-  if (!owner || groupKindOf(owner) !== groupKind) return undefined;
+  if (!owner) {
+    const annotated = metadata.annotations?.[ownerAnnotation];
+    return annotated?.startsWith(`${groupKind}/`) ? annotated.slice(groupKind.length + 1) : undefined;
+  }
+  if (groupKindOf(owner) !== groupKind) return undefined;
   return keyOf({ namespace: isNamespaced ? metadata.namespace : undefined, name: owner.name });
 }
 

@@ -1,4 +1,5 @@
 import { isGoneAfter } from "../cache/own-write.js";
+import { ignore } from "../core/async.js";
 import { TerminalError, toError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import type { KubeObject } from "../core/object.js";
@@ -7,7 +8,7 @@ import { apply } from "./context/apply.js";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./context/finalizers.js";
 import { KeyState } from "./context/key-state.js";
 import { create, patch, remove, update } from "./context/plain-writes.js";
-import { deleteRemoteChildren, keep, prune, refuseUnsafePrune } from "./context/prune.js";
+import { deleteRemoteChildren, keep, prune } from "./context/prune.js";
 import { Reads } from "./context/reads.js";
 import { SchemaCheck } from "./context/schema-check.js";
 import { Session } from "./context/session.js";
@@ -17,6 +18,7 @@ import type { Plan } from "./loop/perform.js";
 import type { Run } from "./loop/run.js";
 import { childrenFinalizer } from "./marks.js";
 import type { DeclaredKinds } from "./triggers/declared-kinds.js";
+import { passesFilters } from "./triggers/filtering.js";
 
 /** Their deletion wakes the owner. This is for those that the cache does not hold. */
 const remoteChildrenPollMs = 5000;
@@ -51,7 +53,7 @@ export class Reconciler {
     );
     if (isListing) return "not ready";
     const object = await this.#kinds.subject.informer.current(run.ref, run.signal);
-    if (!object || (object.metadata.deletionTimestamp && !this.#holds(object))) return "nothing to do";
+    if (!object || this.#isPastCaring(object) || this.#isFilteredOut(run, object)) return "nothing to do";
 
     if (this.#states.get(run.key)?.uid !== object.metadata.uid) this.forget(run.key);
     const state = this.#states.get(run.key) ?? new KeyState(run.key, object.metadata.uid);
@@ -62,6 +64,20 @@ export class Reconciler {
     return () => this.#run(new Session(parts, state, run, object));
   }
 
+  #isPastCaring(object: KubeObject): boolean {
+    return (
+      !!object.metadata.deletionTimestamp && !this.#holds(object) && !this.#definition.reconcileTerminating
+    );
+  }
+
+  /** To a filter, an object that is there when work begins is an add. */
+  #isFilteredOut(run: Run, object: KubeObject): boolean {
+    const { subject } = this.#definition;
+    if (subject.filters.length === 0 || this.#states.has(run.key) || this.#holds(object)) return false;
+    if (run.triggers.some(({ type }) => type !== "start")) return false;
+    return !passesFilters(subject, { type: "add", object, reason: "initial" }, run.log);
+  }
+
   #holds(object: KubeObject): boolean {
     const { finalizer, name } = this.#definition;
     return (
@@ -70,7 +86,7 @@ export class Reconciler {
   }
 
   async #run(session: Session): Promise<void> {
-    const { run, state, owner: given } = session;
+    const { run, state } = session;
     const status = new StatusWriter(session);
     const ctx = this.#contextFor(session, status);
     const progress = { hasReconciled: false };
@@ -79,7 +95,7 @@ export class Reconciler {
       await this.#advance(session, ctx, progress);
     } catch (thrown) {
       error = toError(thrown);
-      await session.finishWrites().catch(() => undefined);
+      await session.writes.finish().catch(ignore);
     }
     session.end();
 
@@ -93,34 +109,32 @@ export class Reconciler {
     if (error) throw error;
     state.dropUnasked();
     state.dropUnusedMemos();
-    // The run changed its own spec. That echo may be dropped, yet nothing has dealt with the new generation.
-    if (progress.hasReconciled && session.owner.metadata.generation !== given.metadata.generation)
-      run.requeueAfter(0);
   }
 
   async #advance(session: Session, ctx: Context, progress: { hasReconciled: boolean }): Promise<void> {
-    const { finalizer, reconcile, name } = this.#definition;
+    const { finalizer, reconcile, reconcileTerminating, name } = this.#definition;
     const isDeleted = session.owner.metadata.deletionTimestamp !== undefined;
     // An object that breaks its schema must still be able to go.
     const invalid = isDeleted ? undefined : await this.#schemas.errorFor(this.#kinds.subject, session.owner);
     if (invalid) throw invalid;
 
-    if (finalizer && !isDeleted && (finalizer.when?.(session.owner) ?? true)) {
+    const isChosen = () => !isDeleted && (finalizer?.when?.(session.owner) ?? true);
+    if (finalizer && isChosen()) {
       await addFinalizer(session, finalizer.name);
     } else if (finalizer && hasFinalizer(session.owner, finalizer.name)) {
-      if (!(await this.#cleanUp(session, ctx, finalizer))) return;
+      // If it was chosen again meanwhile, it must get its finalizer back before it is reconciled.
+      if (!(await this.#cleanUp(session, ctx, finalizer)) || isChosen()) return;
     }
 
-    if (!isDeleted) {
-      if (session.owner.metadata.deletionTimestamp) return;
-      progress.hasReconciled = true;
-      await reconcile(session.owner, ctx);
-      await session.finishWrites();
-    } else if (hasFinalizer(session.owner, childrenFinalizer(name))) {
+    if (isDeleted && hasFinalizer(session.owner, childrenFinalizer(name))) {
       const isOrphaning = hasFinalizer(session.owner, "orphan");
       if (isOrphaning || (await deleteRemoteChildren(session)))
         await removeFinalizer(session, childrenFinalizer(name));
       else session.run.requeueAfter(remoteChildrenPollMs);
+    } else if (reconcileTerminating || !session.owner.metadata.deletionTimestamp) {
+      progress.hasReconciled = true;
+      await reconcile(session.owner, ctx);
+      await session.writes.finish();
     }
   }
 
@@ -128,7 +142,7 @@ export class Reconciler {
   async #cleanUp(session: Session, ctx: Context, { name, cleanup }: Finalizer): Promise<boolean> {
     session.isCleanup = true;
     await cleanup(session.owner, ctx);
-    await session.finishWrites();
+    await session.writes.finish();
     session.isCleanup = false;
     if (session.run.requeueAfterMs !== undefined) return false;
     await removeFinalizer(session, name);
@@ -154,10 +168,8 @@ export class Reconciler {
       patch: tracked(patch),
       delete: tracked(remove),
       keep: keep.bind(undefined, session),
-      prune: async () => {
-        refuseUnsafePrune(session);
-        await session.write(() => prune(session));
-      },
+      prune: () => session.write(() => prune(session)),
+      remember: session.state.remember.bind(session.state),
       setStatus: status.setFields.bind(status),
       setCondition: status.setCondition.bind(status),
     };

@@ -53,7 +53,11 @@ function applicablePart(object: KubeObject, { metadata: wanted }: Body): unknown
 }
 
 function digest(value: unknown): string {
-  const sorted = (_key: string, part: unknown) =>
-    isRecord(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
+  const sorted = (_key: string, part: unknown) => {
+    if (typeof part === "bigint") return { bigint: String(part) };
+    return isRecord(part)
+      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : part;
+  };
   return createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64");
 }

@@ -75,7 +75,7 @@ async function applyOver(
   const { entry, ref, id } = target;
   const isOwner = session.isOwner(target);
   const isAdoption = !isOwner && existing !== undefined && isAdoptable(session, target, existing, adopt);
-  if (!existing && !isOwner) await assertMayCreate(session);
+  if (!isOwner && (!existing || isAdoption)) await assertMayCreate(session, { isAdoption });
 
   const metadata = isOwner
     ? { ...object.metadata, ...ref }
@@ -106,6 +106,11 @@ async function applyOver(
       { ...body, metadata: { ...metadata, ...guard } },
       { fieldManager: applyFieldManager(definition.name, session.owner), force: true },
     );
+  if (entry.informer.selection.matches(reply) === false && !isOwner) {
+    session.warnOnce(
+      `An applied ${entry.kind.kind} is outside the selectors of its entry, so it is neither watched nor pruned`,
+    );
+  }
   const applied = session.received(target, reply, existing);
   state.applied.set(id, new AppliedMemo(body, applied, state.runs));
   return applied;
@@ -137,7 +142,6 @@ function isAdoptable(
 /** A sibling controller's stamp stays, or the two would overwrite each other's for ever. */
 function stamped(metadata: ObjectMeta, controller: string, existing: KubeObject | undefined): ObjectMeta {
   const ours = controllerLabelValue(controller);
-  const { [controllerLabel]: copied, ...labels } = metadata.labels ?? {};
   const isSiblings = (existing?.metadata.labels?.[controllerLabel] ?? ours) !== ours;
-  return { ...metadata, labels: isSiblings ? labels : { ...labels, [controllerLabel]: ours } };
+  return isSiblings ? metadata : { ...metadata, labels: { ...metadata.labels, [controllerLabel]: ours } };
 }

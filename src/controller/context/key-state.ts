@@ -1,3 +1,4 @@
+import { checkFunction } from "../../core/options.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";
 import { type Question, questionId } from "../triggers/dependents.js";
 import type { AppliedMemo } from "./applied-memo.js";
@@ -9,10 +10,12 @@ export class KeyState {
   readonly uid: string;
   /** By child. */
   readonly applied = new Map<string, AppliedMemo>();
-  /** The last status patch, and the version that it left. Sending it again would change nothing. */
-  lastStatus: { readonly patch: unknown; readonly resourceVersion: string } | undefined;
+  /** The last status patch, and the status that it left. Sending it again would change nothing. */
+  lastStatus: { readonly patch: unknown; readonly stored: unknown } | undefined;
   runs = 0;
   readonly #key: string;
+  /** Weak, so that a function made anew in each run leaks nothing. */
+  #remembered: WeakMap<object, unknown> | undefined;
   readonly #dependencies = new Map<
     DeclaredKind,
     Map<string, { readonly remove: () => void; askedIn: number }>
@@ -21,6 +24,13 @@ export class KeyState {
   constructor(key: string, uid: string) {
     this.#key = key;
     this.uid = uid;
+  }
+
+  remember(create: () => unknown): unknown {
+    checkFunction("ctx.remember", "its argument", create);
+    this.#remembered ??= new WeakMap();
+    if (!this.#remembered.has(create)) this.#remembered.set(create, create());
+    return this.#remembered.get(create);
   }
 
   /** Called before the read is awaited, so that a change in between wakes the key. */

@@ -1,8 +1,14 @@
-import { ConflictError, UsageError } from "../../core/errors.js";
+import { ConflictError, TerminalError, UsageError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
 import { controllerReference, keyOf, type ObjectMeta } from "../../core/object.js";
 import { hasSelectors } from "../declaration.js";
-import { childrenFinalizer, ownerAnnotation, ownerAnnotationValue, ownerUidLabel } from "../marks.js";
+import {
+  childrenFinalizer,
+  ownerAnnotation,
+  ownerAnnotationValue,
+  ownerUidLabel,
+  withoutMarks,
+} from "../marks.js";
 import { addFinalizer } from "./finalizers.js";
 import type { Session, Target } from "./session.js";
 
@@ -32,7 +38,8 @@ export function refuseServerSetMetadata(call: string, metadata: ObjectMeta): voi
 }
 
 /** Ties a child to the owner: by reference where Kubernetes allows one, else by label and a finalizer. */
-export async function asChild(session: Session, { ref }: Target, metadata: ObjectMeta): Promise<ObjectMeta> {
+export async function asChild(session: Session, { ref }: Target, given: ObjectMeta): Promise<ObjectMeta> {
+  const metadata = withoutMarks(given);
   const { owner, definition } = session;
   const others = metadata.ownerReferences?.filter(({ uid }) => uid !== owner.metadata.uid) ?? [];
   if (others.some(({ controller }) => controller)) {
@@ -66,12 +73,17 @@ export async function asChild(session: Session, { ref }: Target, metadata: Objec
 /**
  * Called before a child is created. The garbage collector's deletion of a child can reach us before the deletion
  * of its owner does, and only the server can tell that from drift. A first run has had no child to lose.
+ * Adopting for an owner that is gone would hand the object to the garbage collector.
  */
-export async function assertMayCreate(session: Session): Promise<void> {
+export async function assertMayCreate(session: Session, { isAdoption = false } = {}): Promise<void> {
   if (session.isCleanup)
     throw new UsageError("Cleanup cannot create children. Use ctx.client for what must outlive it.");
+  if (session.owner.metadata.deletionTimestamp)
+    throw new TerminalError(
+      `${session.owner.kind} ${session.run.key} is being deleted, so it gets no new children`,
+    );
   const hasLostChild = session.run.causes.some(({ type }) => type === "delete");
-  if (session.state.runs === 1 && !hasLostChild) return;
+  if (session.state.runs === 1 && !hasLostChild && !isAdoption) return;
   await (session.ownerConfirmed ??= session.send(session.ownerTarget, confirmOwner(session)));
 }
 

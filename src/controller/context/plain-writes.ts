@@ -81,7 +81,8 @@ export async function remove(
   }
   const { uid, resourceVersion }: Partial<Exclude<typeof name, string>> =
     typeof name === "string" ? {} : name;
-  return deleteObject(session, target, { uid, resourceVersion });
+  // By name alone it could hit a namesake that this run knows nothing of.
+  return deleteObject(session, target, { uid: uid ?? cached?.metadata.uid, resourceVersion });
 }
 
 export async function deleteObject(
@@ -97,6 +98,7 @@ export async function deleteObject(
     propagationPolicy: "Background",
   });
   const existed = await session.send(target, request);
+  session.answered(target);
   session.state.applied.delete(target.id);
   return existed;
 }

@@ -1,7 +1,7 @@
 import { UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
 import type { Ref, StoredMeta } from "../../core/object.js";
-import { controllerLabel, controllerLabelValue, ownerUidLabel } from "../marks.js";
+import { controllerLabel, controllerLabelValue, controllingUid, ownerUidLabel } from "../marks.js";
 import { deleteObject } from "./plain-writes.js";
 import { childrenOf } from "./reads.js";
 import { idIn, type Session, targetIn } from "./session.js";
@@ -19,14 +19,15 @@ export function keep(session: Session, kind: Kind, name: string | Ref): void {
 }
 
 /** A child whose apply failed, or has yet to happen, looks just like one that is no longer wanted. */
-export function refuseUnsafePrune({ pendingWrites, hasFailedWrite }: Session): void {
-  if (pendingWrites.size > 0)
-    throw new UsageError("ctx.prune: a write of this run is pending. Await it first.");
-  if (hasFailedWrite)
+function refuseUnsafePrune({ writes }: Session): void {
+  // The prune itself is one.
+  if (writes.size > 1) throw new UsageError("ctx.prune: a write of this run is pending. Await it first.");
+  if (writes.hasFailed)
     throw new Error("ctx.prune: a write of this run failed, so nothing is pruned until a run succeeds.");
 }
 
 export async function prune(session: Session): Promise<void> {
+  refuseUnsafePrune(session);
   const stamp = controllerLabelValue(session.definition.name);
   const deletions: (() => Promise<unknown>)[] = [];
   for (const entry of session.kinds.owned) {
@@ -34,7 +35,11 @@ export async function prune(session: Session): Promise<void> {
       metadata.labels?.[controllerLabel] === stamp && !session.kept.has(idIn(entry.kind, metadata));
     for (const { metadata } of await childrenOf(session, entry, isUnwanted)) {
       if (metadata.deletionTimestamp) continue;
-      deletions.push(() => deleteObject(session, targetIn(entry, metadata), metadata));
+      deletions.push(async () => {
+        // The run may have gone on without awaiting the prune.
+        refuseUnsafePrune(session);
+        if (isUnwanted(metadata)) await deleteObject(session, targetIn(entry, metadata), metadata);
+      });
     }
   }
   await attemptAll(deletions);
@@ -46,7 +51,8 @@ export async function prune(session: Session): Promise<void> {
  */
 export async function deleteRemoteChildren(session: Session): Promise<boolean> {
   const { client } = session.run;
-  const labels = { [ownerUidLabel]: session.owner.metadata.uid };
+  const { uid } = session.owner.metadata;
+  const labels = { [ownerUidLabel]: uid };
   const find = async () => {
     const found = [];
     for (const entry of session.kinds.owned) {
@@ -54,7 +60,9 @@ export async function deleteRemoteChildren(session: Session): Promise<boolean> {
       for (const { namespace, health } of entry.informer.members) {
         if (health.state === "missing") continue;
         const children = await client.list(entry.kind, { namespace, labels, metadataOnly: true });
-        found.push(...children.map(({ metadata }) => ({ target: targetIn(entry, metadata), metadata })));
+        for (const { metadata } of children) {
+          if (controllingUid(metadata) === uid) found.push({ target: targetIn(entry, metadata), metadata });
+        }
       }
     }
     return found;

@@ -10,6 +10,7 @@ import { childrenFinalizer, controllingUid } from "../marks.js";
 import { type DeclaredKind, ownerIndex } from "../triggers/declared-kind.js";
 import type { SchemaCheck } from "./schema-check.js";
 import { type Session, targetIn } from "./session.js";
+import { wakeIfNeverCached } from "./unseen.js";
 
 /** The context's tracked reads. */
 export class Reads {
@@ -29,6 +30,7 @@ export class Reads {
     session.state.dependOn(entry, { namespace: ref.namespace, name: ref.name });
     const object = await entry.informer.current(ref, session.run.signal);
     session.see(target, object);
+    if (object) wakeIfNeverCached(entry, object, session.run.wake);
     this.#record("get", kind, { namespace: ref.namespace, name: ref.name, found: object ? 1 : 0 });
     const error = object && (await this.#schemas.errorFor(entry, object));
     if (error) throw error;
@@ -58,11 +60,16 @@ export class Reads {
     return this.#hand(entry, objects);
   }
 
-  /** It needs no dependency, as every change to a child wakes its owner. */
   async owned(kind: Kind): Promise<KubeObject[]> {
+    const session = this.#session;
     const found = new Map<string, KubeObject>();
-    for (const entry of this.#session.kinds.children(kind)) {
-      for (const child of await this.#hand(entry, await childrenOf(this.#session, entry))) {
+    const index = { name: ownerIndex, value: session.owner.metadata.uid };
+    for (const entry of session.kinds.children(kind)) {
+      session.assertOpen();
+      // A change to a child wakes its owner anyway, unless the entry has a filter.
+      if (entry.declaration.filters.length > 0)
+        session.state.dependOn(entry, { namespace: undefined, index });
+      for (const child of await this.#hand(entry, await childrenOf(session, entry))) {
         found.set(child.metadata.uid, child);
       }
     }
@@ -74,8 +81,9 @@ export class Reads {
   #hand(entry: DeclaredKind, objects: KubeObject[]): Promise<KubeObject[]> {
     const session = this.#session;
     session.seeList(entry);
-    if (entry.declaration.relation === "owns") {
-      for (const object of objects) session.see(targetIn(entry, object.metadata), object);
+    for (const object of objects) {
+      if (entry.declaration.relation === "owns") session.see(targetIn(entry, object.metadata), object);
+      wakeIfNeverCached(entry, object, session.run.wake);
     }
     return this.#schemas.valid(entry, objects.sort(byNamespaceAndName), (err) =>
       session.run.log.warn({ err }, "Leaving an object out of a list"),

@@ -10,6 +10,8 @@ import { idOf } from "../loop/trigger.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";
 import type { DeclaredKinds } from "../triggers/declared-kinds.js";
 import type { KeyState } from "./key-state.js";
+import { PendingWrites } from "./pending-writes.js";
+import { wakeIfNeverCached } from "./unseen.js";
 
 /** One object, and the entry whose informer holds it. */
 export interface Target {
@@ -43,11 +45,12 @@ export class Session {
   ownerConfirmed: Promise<void> | undefined;
   /** The children that `prune` must spare. */
   readonly kept = new Set<string>();
-  readonly pendingWrites = new Set<Promise<unknown>>();
-  hasFailedWrite = false;
+  readonly writes = new PendingWrites();
   /** The version in which the run has seen each object. A miss is a sight too. */
   readonly #seen = new Map<string, string | undefined>();
   readonly #listedKinds = new Set<string>();
+  /** Unconditional writes under way that count on being the run's first sight of their object. */
+  readonly #firstSights = new Map<string, Target>();
   readonly #warnings: Set<string>;
   #hasEnded = false;
 
@@ -60,6 +63,7 @@ export class Session {
     this.run = run;
     this.owner = owner;
     this.see(this.ownerTarget, owner);
+    wakeIfNeverCached(this.kinds.subject, owner, run.wake);
   }
 
   isOwner({ id }: Target): boolean {
@@ -78,37 +82,16 @@ export class Session {
       throw new UsageError("This run has ended. Await every ctx call before reconcile returns.");
   }
 
-  /** Waits for writes that the user did not await, and fails if one of them does. */
-  async finishWrites(): Promise<void> {
-    const failures: unknown[] = [];
-    while (this.pendingWrites.size > 0) {
-      for (const outcome of await Promise.allSettled(this.pendingWrites)) {
-        if (outcome.status === "rejected") failures.push(outcome.reason);
-      }
-    }
-    if (failures.length > 0) throw failures[0];
-  }
-
   end(): void {
     this.#hasEnded = true;
   }
 
   /** Runs one of the context's writes, so that `prune` and the end of the run know of it. */
   write<T>(work: () => Promise<T>): Promise<T> {
-    const writing = (async () => {
+    return this.writes.add(async () => {
       this.assertOpen();
       return work();
-    })();
-    const settle = (hasFailed: boolean) => {
-      this.pendingWrites.delete(writing);
-      this.hasFailedWrite ||= hasFailed;
-    };
-    this.pendingWrites.add(writing);
-    writing.then(
-      () => settle(false),
-      () => settle(true),
-    );
-    return writing;
+    });
   }
 
   /** Sends a write. A conflict proves the cache wrong, so the next read of that object goes to the server. */
@@ -127,15 +110,26 @@ export class Session {
    */
   clientFor(target: Target, { isConditional }: { isConditional: boolean }) {
     const isFirstSight = !this.#seen.has(target.id) && !this.#listedKinds.has(groupKindOf(target.entry.kind));
+    if (!isConditional && isFirstSight) this.#firstSights.set(target.id, target);
     return isConditional || isFirstSight ? this.run.quietClient : this.run.client;
   }
 
   see({ id }: Target, object: KubeObject | undefined): void {
+    if (this.#firstSights.has(id)) this.run.hearEchoes();
     this.#seen.set(id, object?.metadata.resourceVersion);
   }
 
-  seeList(entry: DeclaredKind): void {
-    this.#listedKinds.add(groupKindOf(entry.kind));
+  seeList({ kind }: DeclaredKind): void {
+    const groupKind = groupKindOf(kind);
+    for (const { entry } of this.#firstSights.values()) {
+      if (groupKindOf(entry.kind) === groupKind) this.run.hearEchoes();
+    }
+    this.#listedKinds.add(groupKind);
+  }
+
+  /** From here on, reads include the write. */
+  answered({ id }: Target): void {
+    this.#firstSights.delete(id);
   }
 
   seenVersion({ id }: Target): string | undefined {
@@ -145,7 +139,9 @@ export class Session {
   /** Takes in the reply to a write, and gives it the form that the cache would. */
   received(target: Target, reply: KubeObject, like?: KubeObject): KubeObject {
     const object = target.entry.informer.selection.present(reply, like);
+    this.answered(target);
     this.see(target, object);
+    wakeIfNeverCached(target.entry, object, this.run.wake);
     if (this.isOwner(target) && object.metadata.uid === this.owner.metadata.uid) this.owner = object;
     return object;
   }
@@ -172,7 +168,9 @@ export class Session {
         `${this.owner.kind} is cluster-scoped, so say in which namespace the ${entry.kind.kind} "${asked.name}" is.`,
       );
     }
-    return targetIn(entry, { namespace, name: asked.name });
+    const target = targetIn(entry, { namespace, name: asked.name });
+    // Where its kind is in `owns` too, that entry may hold less of the object, or not hold it at all.
+    return this.isOwner(target) && entries.includes(this.kinds.subject) ? this.ownerTarget : target;
   }
 
   /** The first entry that covers a namespace, once it can be read. `undefined` stands for all namespaces. */

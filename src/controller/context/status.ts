@@ -52,8 +52,7 @@ export class StatusWriter {
     const existing = await this.#existingStatus();
     const patch = mergePatchBetween(existing, this.#desired(kind, existing, isObserved));
     // The server drops some values, such as a zero count, and they would differ again in every run.
-    const isRepeat =
-      state.lastStatus?.resourceVersion === resourceVersion && jsonEqual(state.lastStatus.patch, patch);
+    const isRepeat = jsonEqual(state.lastStatus, { patch, stored: existing });
     if (!patch || isRepeat) {
       session.skipped("patch", target, "status");
       return;
@@ -70,7 +69,7 @@ export class StatusWriter {
     const reply = await writeOwner(session, request);
     const stored = statusOf(reply);
     const remainder = mergePatchBetween(stored, this.#desired(kind, stored, isObserved));
-    state.lastStatus = remainder && { patch: remainder, resourceVersion: reply.metadata.resourceVersion };
+    state.lastStatus = remainder && { patch: remainder, stored };
   }
 
   async #hasStatus(kind: Kind): Promise<boolean> {

@@ -75,6 +75,11 @@ export class Loop {
     return this.#tenures;
   }
 
+  /** The keys that something has woken and that have yet to run. A timer or a retry is not that. */
+  get woken(): string[] {
+    return [...this.#triggers.keys()];
+  }
+
   get informers(): readonly InformerHandle[] {
     return this.#options.informers();
   }
@@ -101,7 +106,7 @@ export class Loop {
 
   /** Whether the echo of a write should leave a key asleep. */
   isQuietFor(key: string, { author }: Write): boolean {
-    return author instanceof QuietAuthor && author.loop === this.#id && author.key === key;
+    return author instanceof QuietAuthor && author.loop === this.#id && author.key === key && author.isQuiet;
   }
 
   /** Starts no more runs, and resolves when those under way have settled. */
@@ -180,6 +185,11 @@ export class Loop {
     const triggers = this.#triggers.get(key) ?? [this.#booked.get(key) ?? { type: "retry" }];
     this.#triggers.delete(key);
     this.#booked.delete(key);
+    // A namesake inherits nothing, not even from a run of the old object that ended after the deletion.
+    if (triggers.some(isOwnDeletion)) {
+      this.queue.resetBackoff(key);
+      this.fights.forget(key);
+    }
     const abort = new LinkedAbort(tenure.lost, this.#aborting.signal);
     const author = new QuietAuthor(this.#id, key);
     const run = new Run({
@@ -189,6 +199,7 @@ export class Loop {
       triggers,
       tenure,
       signal: abort.signal,
+      wake: this.wake.bind(this, key),
     });
     const outcome = await perform(this.#host, run, { ...this.#options, abort, fights: this.fights });
     abort.release();
@@ -232,4 +243,8 @@ export class Loop {
     this.#booked.delete(key);
     this.#forget(key);
   }
+}
+
+function isOwnDeletion(trigger: Trigger): boolean {
+  return trigger.type === "change" && trigger.relation === "for" && trigger.event.type === "delete";
 }

@@ -16,6 +16,7 @@ import { causeOf, type Trigger } from "./trigger.js";
 export class QuietAuthor {
   readonly loop: symbol;
   readonly key: string;
+  isQuiet = true;
 
   constructor(loop: symbol, key: string) {
     this.loop = loop;
@@ -30,6 +31,7 @@ interface RunOptions {
   readonly triggers: readonly Trigger[];
   readonly tenure: Tenure;
   readonly signal: AbortSignal;
+  readonly wake: (trigger: Trigger) => void;
 }
 
 /** One pass over one key, and the record of what it did. */
@@ -46,6 +48,8 @@ export class Run {
   readonly client: Client;
   /** For writes whose reply tells the run all that their echo could. */
   readonly quietClient: Client;
+  /** Runs the key again. It works after this run has ended too, and does not keep the run in memory. */
+  readonly wake: (trigger: Trigger) => void;
   requeueAfterMs: number | undefined;
   /** The object that Events are about. */
   subject: KubeObject | undefined;
@@ -58,6 +62,7 @@ export class Run {
     this.key = author.key;
     this.ref = refOf(author.key);
     this.signal = signal;
+    this.wake = options.wake;
     this.triggers = triggers;
     this.causes = triggers.map(causeOf);
     this.client = host.client.derive({
@@ -77,6 +82,11 @@ export class Run {
       run: this.id,
       cause: describeCause(this.causes[0]),
     }));
+  }
+
+  /** For when the run cannot tell whether an echo would be news to it. */
+  hearEchoes(): void {
+    this.#options.author.isQuiet = false;
   }
 
   readonly requeueAfter = (ms: number): void => {

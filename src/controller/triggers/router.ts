@@ -9,6 +9,7 @@ import type { Loop } from "../loop/loop.js";
 import { triggerOf } from "../loop/trigger.js";
 import { ownerKeyOf } from "../marks.js";
 import type { DeclaredKind } from "./declared-kind.js";
+import { beginsDeletion, passesFilters, upsetsFinalizer } from "./filtering.js";
 
 /** Turns the events of a controller's informers into the keys to wake. */
 export class Router {
@@ -34,7 +35,8 @@ export class Router {
     const targets = new Map<string, Relation>();
     const states =
       event.previous && event.previous !== event.object ? [event.object, event.previous] : [event.object];
-    const passes = this.#passes(entry, event);
+    const needsFinalizing = relation === "for" && upsetsFinalizer(this.#definition.finalizer, event);
+    const passes = needsFinalizing || passesFilters(entry.declaration, event, this.#log);
     // Only a filter on `reads` can hide a change from a run that read the object.
     const wakesReaders = relation === "reads" ? passes : event.reason !== "resync";
     for (const object of states) {
@@ -47,10 +49,9 @@ export class Router {
       const wakeUnless = (isEcho: boolean) => {
         if (!isEcho) this.#loop.wake(key, triggerOf(through, event), delayMs);
       };
-      // The run that finds its object gone is the one that frees the key's memory.
-      const isOwnEnd = through === "for" && event.type === "delete";
       const verdict =
-        !isOwnEnd && entry.informer.isEchoOf(event, (write) => this.#loop.isQuietFor(key, write));
+        !(through === "for" && (needsFinalizing || startsNewWork(event))) &&
+        entry.informer.isEchoOf(event, (write) => this.#loop.isQuietFor(key, write));
       if (typeof verdict === "boolean") wakeUnless(verdict);
       else void verdict.then(wakeUnless);
     }
@@ -89,29 +90,12 @@ export class Router {
         }
     }
   }
+}
 
-  #passes({ declaration: { filters, relation } }: DeclaredKind, event: InformerEvent): boolean {
-    const { object, previous, type } = event;
-    if (filters.length === 0 || type === "delete") return true;
-    if (object.metadata.deletionTimestamp && !previous?.metadata.deletionTimestamp) return true;
-    try {
-      return (
-        (relation === "for" && this.#changesFinalizerNeed(event)) || filters.some((filter) => filter(event))
-      );
-    } catch (err) {
-      this.#log.error(
-        { err, kind: object.kind, object: keyOf(object.metadata) },
-        "A filter failed, so the event counts",
-      );
-      return true;
-    }
-  }
-
-  /** Whether the object became chosen or unchosen, or somebody took the finalizer off. */
-  #changesFinalizerNeed({ object, previous }: InformerEvent): boolean {
-    const { finalizer } = this.#definition;
-    if (!finalizer || !previous) return false;
-    const has = ({ metadata }: KubeObject) => metadata.finalizers?.includes(finalizer.name) ?? false;
-    return (has(previous) && !has(object)) || finalizer.when?.(object) !== finalizer.when?.(previous);
-  }
+/** Even the run that caused one of these has not dealt with it. An object's last run frees its memory. */
+function startsNewWork(event: InformerEvent): boolean {
+  const { type, object, previous } = event;
+  return (
+    type !== "update" || beginsDeletion(event) || object.metadata.generation !== previous?.metadata.generation
+  );
 }
