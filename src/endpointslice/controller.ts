@@ -1,0 +1,87 @@
+import { ConflictError, type Controller, defineController } from "../index.js";
+import { EndpointSlice, Node, Pod, Service } from "../kinds/index.js";
+import { Announcer, failureReason } from "./announcer.js";
+import { nodeMatters, podMatters } from "./filters.js";
+import { isAuto } from "./hints.js";
+import { identifyingLabels } from "./metadata.js";
+import { managedByLabel } from "./names.js";
+import {
+  checkControllerOptions,
+  type EndpointSliceControllerOptions,
+  type StoredNode,
+  type StoredPod,
+  type StoredService,
+} from "./options.js";
+import { planEndpointSlices } from "./plan.js";
+import { send, type SliceContext } from "./send.js";
+import { type Transitions, transitionsOf, triggerTimeOf } from "./trigger-times.js";
+
+/** All that is kept for a Service between runs. The runtime drops it with the Service. */
+function newMemory(): { published: Transitions | undefined; readonly announcer: Announcer } {
+  return { published: undefined, announcer: new Announcer() };
+}
+
+/** A controller that publishes Services' Pods in EndpointSlices, as Kubernetes' own does. */
+export function endpointSliceController(options: EndpointSliceControllerOptions): Controller {
+  checkControllerOptions(options);
+  const { name = "endpointslices", managedBy, addresses, batchMs, workers } = options;
+  return defineController({
+    name,
+    workers,
+    for: Service,
+    // A Service that a finalizer holds still carries traffic.
+    reconcileTerminating: true,
+    owns: [{ resource: EndpointSlice, labels: { [managedByLabel]: managedBy } }],
+    reads: [
+      // There is no telling which parts of a Pod the user's function reads.
+      { resource: Pod, filter: addresses ? undefined : podMatters, delayMs: batchMs },
+      { resource: Node, filter: nodeMatters },
+    ],
+    async reconcile(service, ctx) {
+      try {
+        await publish(service, ctx, options);
+      } catch (error) {
+        const isRoutine = error instanceof ConflictError || ctx.signal.aborted;
+        if (!isRoutine) ctx.event("Warning", failureReason, String(error));
+        throw error;
+      }
+    },
+  });
+}
+
+async function publish(
+  service: StoredService,
+  ctx: SliceContext,
+  { managedBy, maxEndpointsPerSlice, addresses, serves, selector }: EndpointSliceControllerOptions,
+): Promise<void> {
+  // Its slices are being released on purpose, and would look like an earlier Service's.
+  if (service.metadata.deletionTimestamp && service.metadata.finalizers?.includes("orphan")) return;
+  const listSlices = () => ctx.list(EndpointSlice, { labels: identifyingLabels(service, managedBy) });
+  if (serves && !serves(service)) {
+    await send({ create: [], update: [], delete: await listSlices() }, ctx);
+    return;
+  }
+  const labels = selector ? selector(service) : service.spec?.selector;
+  if (!labels || Object.keys(labels).length === 0 || service.spec?.type === "ExternalName") return;
+
+  // Slices first: this read may wait for our last write, and Pods that change meanwhile can share the next.
+  const slices = await listSlices();
+  const pods = await ctx.list(Pod, { labels });
+  const nodes = isAuto(service) ? await ctx.list(Node) : await nodesOf(pods, ctx);
+
+  const memory = ctx.remember(newMemory);
+  const transitions = transitionsOf(pods);
+  const triggerTime = triggerTimeOf(service, transitions, memory.published);
+  const settings = { managedBy, maxEndpointsPerSlice, addresses, triggerTime };
+  const plan = planEndpointSlices({ service, pods, nodes, slices, ...settings });
+  await send(plan, ctx);
+  memory.published = transitions;
+  memory.announcer.announce(plan, ctx);
+}
+
+/** A Node that is missing is a dependency too, so its arrival brings the run back. */
+async function nodesOf(pods: readonly StoredPod[], ctx: SliceContext): Promise<StoredNode[]> {
+  const names = new Set(pods.flatMap(({ spec }) => spec?.nodeName || []));
+  const nodes = await Promise.all([...names].map((name) => ctx.get(Node, name)));
+  return nodes.filter((node) => node !== undefined);
+}

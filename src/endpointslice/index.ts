@@ -1,0 +1,3 @@
+export { endpointSliceController } from "./controller.js";
+export type { EndpointSliceControllerOptions, PlanOptions } from "./options.js";
+export { type Plan, planEndpointSlices } from "./plan.js";
