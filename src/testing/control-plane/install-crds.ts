@@ -39,14 +39,18 @@ export function definitionOf(source: CrdSource): Definition {
   );
 }
 
-/** Applies CRDs, and resolves once each is established and all its served versions are in discovery. */
+/**
+ * Applies CRDs, and resolves once each is established and all its served versions are in discovery.
+ * The result has a text for each that is new whenever its spec is.
+ */
 export async function installCrds(
   client: Client,
   sources: readonly CrdSource[],
   signal?: AbortSignal,
-): Promise<void> {
+): Promise<string[]> {
   const install = async (definition: Definition) => {
-    await client.apply(Crd, definition, { fieldManager: "keelson-testing", force: true, signal });
+    const options = { fieldManager: "keelson-testing", force: true, signal };
+    const { metadata } = await client.apply(Crd, definition, options);
     const deadline = systemClock.now() + limitMs;
     while (!(await isServed(client, definition, signal))) {
       if (systemClock.now() > deadline) {
@@ -55,8 +59,9 @@ export async function installCrds(
       await pause(systemClock, pollEveryMs, signal);
     }
     await backdate(client, definition, signal);
+    return `${metadata.uid}/${metadata.generation ?? 0}`;
   };
-  await Promise.all(sources.map(definitionOf).map(install));
+  return Promise.all(sources.map(definitionOf).map(install));
 }
 
 async function isServed(
@@ -92,13 +97,13 @@ async function backdate(
   { metadata }: Definition,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const earlier = formatTime(new Date(systemClock.date().getTime() - 3_600_000));
   await client.modify(
     Crd,
     metadata.name,
     (draft) => {
       const established = draft.status?.conditions?.find(({ type }) => type === "Established");
-      if (established) established.lastTransitionTime = earlier;
+      const createdAt = Date.parse(draft.metadata.creationTimestamp ?? "");
+      if (established) established.lastTransitionTime = formatTime(new Date(createdAt - 3_600_000));
     },
     { subresource: "status", signal },
   );

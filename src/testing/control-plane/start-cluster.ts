@@ -48,12 +48,16 @@ export interface Cluster extends AsyncDisposable {
   ): Promise<void>;
   /** Ends the processes and deletes their data. */
   stop(): Promise<void>;
+}
+
+/** A cluster whose processes this process started. */
+export interface StartedCluster extends Cluster {
   /** @internal */
   readonly controlPlane: ControlPlane;
 }
 
 /** Starts a control plane on loopback, installing its binaries first if none are found. */
-export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
+export async function startCluster(options: ClusterOptions = {}): Promise<StartedCluster> {
   checkClusterOptions(options);
   const {
     crds = [],

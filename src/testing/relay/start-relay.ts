@@ -23,11 +23,13 @@ export interface RelayOptions {
   readonly http2?: boolean | undefined;
   /** @internal */
   readonly clock?: Clock | undefined;
+  /** @internal A private place for the kubeconfig that somebody else removes. It saves starting a process. */
+  readonly kubeconfigPath?: string | undefined;
 }
 
 /** Starts a relay on loopback in front of the cluster that `config` names. */
 export async function startRelay(config: Config, options: RelayOptions = {}): Promise<Relay> {
-  checkOptions("startRelay", options, ["http2", "clock"]);
+  checkOptions("startRelay", options, ["http2", "clock", "kubeconfigPath"]);
   // Without this check, a missing config would mean whichever cluster the user's own kubeconfig names.
   if (typeof (config as Partial<Config> | undefined)?.server !== "string") {
     throw new UsageError("startRelay: pass the config of the cluster to relay to, such as cluster.config.");
@@ -50,14 +52,16 @@ export async function startRelay(config: Config, options: RelayOptions = {}): Pr
       ? createSecureServer({ ...tls, allowHTTP1: true, maxSessionMemory: 1000 }, handle)
       : createServer({ ...tls, keepAliveTimeout: 0 }, handle),
   );
-  const supervisor = await Supervisor.start(join(tmpdir(), "keelson-relay-"));
+  const supervisor = options.kubeconfigPath
+    ? undefined
+    : await Supervisor.start(join(tmpdir(), "keelson-relay-"));
   const close = async () => {
     forwarder.close();
-    await Promise.all([network.close(), supervisor.close()]);
+    await Promise.all([network.close(), supervisor?.close()]);
   };
   try {
     const server = `https://127.0.0.1:${await network.listen()}`;
-    const kubeconfigPath = join(supervisor.folder, "kubeconfig");
+    const kubeconfigPath = options.kubeconfigPath ?? join(supervisor?.folder ?? "", "kubeconfig");
     await writeKubeconfig(kubeconfigPath, {
       server,
       ca: tls.cert,

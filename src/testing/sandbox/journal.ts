@@ -1,0 +1,77 @@
+import { defineKind, describeKind, groupKindOf, type Kind } from "../../core/kind.js";
+import { keyOf, type Ref } from "../../core/object.js";
+import { isOlder, isOrdered } from "../../core/resource-version.js";
+import type { Write, WriteObserver, WriteOutcome } from "../../core/writes.js";
+
+/** These go on whether or not there is work, and nothing waits for them. */
+const chatter = new Set(["Event", "Event.events.k8s.io", "Lease.coordination.k8s.io"]);
+
+/** An object that was written outside the sandbox's namespace. */
+export interface Stray {
+  readonly kind: Kind;
+  readonly ref: Ref;
+  readonly mayBeNew: boolean;
+}
+
+/** What the test and its operator have written. */
+export class Journal {
+  readonly namespace: string;
+  /** Rises as each write begins and ends. */
+  activity = 0;
+  inFlight = 0;
+  /** The operator's writes since they were last taken. */
+  readonly lines: string[] = [];
+  /** How often the operator has written each object since this was last cleared. */
+  readonly repeats = new Map<string, number>();
+  /** The kinds written inside the namespace. */
+  readonly kinds = new Map<string, Kind>();
+  readonly strays = new Map<string, Stray>();
+  readonly #newest = new Map<string, string>();
+
+  constructor(namespace: string) {
+    this.namespace = namespace;
+  }
+
+  /** The newest version that a write of this kind got in the namespace, or the empty string. */
+  newestVersion(kind: Kind): string {
+    return this.#newest.get(groupKindOf(kind)) ?? "";
+  }
+
+  observer(author: "test" | "operator"): WriteObserver {
+    return (write) => {
+      if (chatter.has(groupKindOf(write))) return undefined;
+      this.activity++;
+      this.inFlight++;
+      return (outcome) => {
+        this.activity++;
+        this.inFlight--;
+        const name = write.name ?? (outcome.type === "stored" ? outcome.object.metadata.name : undefined);
+        if (outcome.type !== "refused") this.#remember({ ...write, name }, outcome);
+        if (author === "operator") this.#describe({ ...write, name }, outcome);
+      };
+    };
+  }
+
+  #remember({ apiVersion, kind: kindName, namespace, name, verb }: Write, outcome: WriteOutcome): void {
+    const kind = defineKind({ apiVersion, kind: kindName });
+    if (namespace === this.namespace) {
+      this.kinds.set(groupKindOf(kind), kind);
+      const version = outcome.type === "stored" ? outcome.object.metadata.resourceVersion : "";
+      if (isOrdered(version) && isOlder(this.newestVersion(kind), version)) {
+        this.#newest.set(groupKindOf(kind), version);
+      }
+    } else if (name) {
+      const id = `${describeKind(kind)} ${keyOf({ namespace, name })}`;
+      const mayBeNew = this.strays.get(id)?.mayBeNew ?? (verb === "create" || verb === "apply");
+      this.strays.set(id, { kind, ref: { namespace, name }, mayBeNew });
+    }
+  }
+
+  #describe({ verb, kind, namespace, name = "*", subresource }: Write, outcome: WriteOutcome): void {
+    const key = namespace === this.namespace ? name : keyOf({ namespace, name });
+    const object = `${kind} ${key}`;
+    const suffix = outcome.type === "refused" ? " (refused)" : "";
+    this.lines.push(`${verb} ${object}${subresource ? `/${subresource}` : ""}${suffix}`);
+    this.repeats.set(object, (this.repeats.get(object) ?? 0) + 1);
+  }
+}

@@ -1,0 +1,116 @@
+import type { SharedInformer } from "../../cache/shared-informer.js";
+import type { Client } from "../../client/client.js";
+import { abortable } from "../../core/async.js";
+import { pause, systemClock } from "../../core/clock.js";
+import { KindNotServedError, NotFoundError } from "../../core/errors.js";
+import type { Kind } from "../../core/kind.js";
+import { type Busy, cacheBusy, operatorBusy, working } from "./busy.js";
+import { garbageBusy } from "./garbage.js";
+import type { Journal } from "./journal.js";
+import type { Operator } from "./operator.js";
+import { inspectWorkloads, isWorkload, markPodsRunning } from "./workloads.js";
+
+export interface SettleOptions {
+  /** When to give up on work that is still going on. Default: 60,000. */
+  readonly timeoutMs?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** What is waited for. */
+export interface Scene {
+  /** Reaches the server directly, past every fault. */
+  readonly client: Client;
+  readonly journal: Journal;
+  readonly hasControllerManager: boolean;
+  /** A function, as a crash may replace it at any moment. */
+  readonly operator: () => Operator;
+}
+
+export interface Manner extends SettleOptions {
+  readonly runsPods?: boolean | undefined;
+  /** Caches that are kept behind on purpose. With this, it is enough that nothing is in progress. */
+  readonly excuses?: ((informer: SharedInformer) => boolean) | undefined;
+}
+
+export class NotSettledError extends Error {
+  override readonly name = "NotSettledError";
+}
+
+const mostReasonsShown = 20;
+
+export async function settle(scene: Scene, manner: Manner): Promise<void> {
+  const { timeoutMs = 60_000, signal } = manner;
+  const beganAt = systemClock.now();
+  scene.journal.repeats.clear();
+  for (;;) {
+    const busy = await abortable(findBusy(scene, manner), signal);
+    const waitedMs = systemClock.now() - beganAt;
+    const isWorking = busy.some(({ outlook }) => outlook === "working");
+    if (manner.excuses ? !isWorking : busy.length === 0) return;
+    // A key may be failing only for want of something that is still being made.
+    const isHopeless = busy.some(
+      ({ outlook }) => outlook === "looping" || (outlook === "failing" && !isWorking),
+    );
+    if (isHopeless || waitedMs >= timeoutMs) {
+      const reasons = busy.slice(0, mostReasonsShown).map(({ text }) => `\n  - ${text}`);
+      if (busy.length > reasons.length) reasons.push(`\n  and ${busy.length - reasons.length} more`);
+      throw new NotSettledError(`Not settled after ${Math.round(waitedMs)} ms:${reasons.join("")}`);
+    }
+    await pause(systemClock, Math.min(100, 5 + waitedMs / 10), signal);
+  }
+}
+
+/** Looks from causes to effects, and then checks that nothing moved meanwhile. */
+async function findBusy(scene: Scene, { runsPods, excuses }: Manner): Promise<Busy[]> {
+  const { client, journal } = scene;
+  const operator = scene.operator();
+  if (operator.failure) {
+    throw new Error(`The manager has stopped: ${operator.failure.message}`, { cause: operator.failure });
+  }
+  const before = operatorBusy(operator, journal);
+  if (before.some(({ outlook }) => outlook === "working")) return before;
+
+  const { cache } = operator.manager;
+  const progress = () =>
+    [journal.activity, ...cache.sharedInformers.map((each) => each.resourceVersion)].join();
+  const progressBefore = progress();
+  const informers = cache.sharedInformers.filter((informer) => !excuses?.(informer));
+  const hadPods = runsPods && (await markPodsRunning(client, journal.namespace));
+  const busy = hadPods ? [working("Pods are starting")] : await kubernetesBusy(scene, runsPods);
+  if (busy.length === 0) {
+    const checks = informers.map((informer) =>
+      cacheBusy(informer, client, journal).catch(unlessUnserved([working("a kind is going away")])),
+    );
+    busy.push(...(await Promise.all(checks)).flat());
+  }
+  busy.push(...operatorBusy(operator, journal));
+  const hasMoved = scene.operator() !== operator || progress() !== progressBefore;
+  return hasMoved ? [...busy, working("objects are still changing")] : busy;
+}
+
+async function kubernetesBusy(scene: Scene, runsPods: boolean | undefined): Promise<Busy[]> {
+  const { client, journal } = scene;
+  const { namespace } = journal;
+  if (!scene.hasControllerManager) return [];
+  const kinds = [...journal.kinds.values()];
+  const list = (kind: Kind) =>
+    client
+      .list(kind, { namespace, metadataOnly: true })
+      .then((objects) => objects.map((object) => ({ ...object, kind: kind.kind })), unlessUnserved([]));
+  const [workloads, ...lists] = await Promise.all([
+    kinds.some(isWorkload) ? inspectWorkloads(client, namespace) : { objects: [], busy: [] },
+    ...kinds.filter((kind) => !isWorkload(kind)).map(list),
+  ]);
+  const busy = [...workloads.busy, ...(await garbageBusy(client, [...workloads.objects, ...lists.flat()]))];
+  // A workload is at rest with Pods that it made after the last were marked.
+  const hadPods = runsPods && busy.length === 0 && (await markPodsRunning(client, namespace));
+  return hadPods ? [working("Pods are starting")] : busy;
+}
+
+/** A test may delete a CRD. */
+export function unlessUnserved<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof KindNotServedError || error instanceof NotFoundError) return fallback;
+    throw error;
+  };
+}
