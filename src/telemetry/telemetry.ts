@@ -1,48 +1,117 @@
-import type { Cache } from "../cache/cache.js";
 import type { Client } from "../client/client.js";
-import type { Loop } from "../controller/loop/loop.js";
-import type { ShardStatus } from "../coordination/shards.js";
 import { ignore } from "../core/async.js";
-import type { EventSink } from "../core/instruments.js";
+import type { EventSink, Instruments } from "../core/instruments.js";
+import { attach } from "./attach.js";
+import { EventRecorder } from "./events/recorder.js";
+import { healthRoute } from "./health.js";
+import { type Address, checkTelemetryOptions, type TelemetryOptions } from "./options.js";
+import type { Runtime } from "./runtime.js";
+import { type Route, serve } from "./serve.js";
+import { openTraces } from "./traces.js";
 
-export type TelemetryOptions = object;
-
-export const telemetryOptionNames: string[] = [];
-
-/** What telemetry may look at in a manager. */
-export interface Runtime {
-  readonly client: Client;
-  readonly cache: Cache;
-  readonly loops: () => readonly Loop[];
-  readonly shards: () => ShardStatus | undefined;
-  readonly phase: () => "starting" | "started" | "stopping";
-}
+export { telemetryOptionNames, type TelemetryOptions } from "./options.js";
+export type { Runtime };
 
 /** Where the manager listens, once it has started. */
 export interface Urls {
+  /** Such as `http://127.0.0.1:8080/metrics`. */
   readonly metrics?: string;
+  /** Such as `http://127.0.0.1:8081`, under which are /healthz and /readyz. */
   readonly health?: string;
+  /** Such as `http://127.0.0.1:8082`. */
   readonly inspector?: string;
 }
 
+/** Starts and stops whatever shows a manager's work. What is not asked for is not loaded. */
 export class Telemetry {
-  readonly events: EventSink = ignore;
-  readonly urls: Urls = {};
-  readonly options: TelemetryOptions;
-  readonly runtime: Runtime;
+  urls: Urls = {};
+  readonly #options: TelemetryOptions;
+  readonly #runtime: Runtime;
+  readonly #recorder: EventRecorder;
+  readonly #leases = new Map<string, boolean>();
+  /** The hooks of all parts, as one. */
+  readonly #hooks: Instruments = {};
+  /** Other clients than the manager's, each with the number of controllers that use it. */
+  readonly #adopted = new Map<Instruments, { users: number; detach: () => void }>();
+  readonly #closers: (() => unknown)[] = [];
+  #starting: Promise<void> | undefined;
 
   constructor(options: TelemetryOptions, runtime: Runtime) {
-    this.options = options;
-    this.runtime = runtime;
+    checkTelemetryOptions(options);
+    this.#options = options;
+    this.#runtime = runtime;
+    this.#recorder = new EventRecorder(runtime.client);
   }
+
+  readonly events: EventSink = (event) => this.#recorder.record(event, this.#runtime.client);
+
+  /** For a controller on another client: measures it too until released, and sends its Events to its cluster. */
+  readonly adopt = (client: Client): { readonly events: EventSink; readonly release: () => void } => {
+    const events: EventSink = (event) => this.#recorder.record(event, client);
+    const { instruments } = client;
+    if (instruments === this.#runtime.client.instruments) return { events, release: ignore };
+    const adoption = this.#adopted.get(instruments) ?? { users: 0, detach: attach(instruments, this.#hooks) };
+    this.#adopted.set(instruments, adoption);
+    adoption.users++;
+    const release = () => {
+      if (--adoption.users > 0) return;
+      adoption.detach();
+      this.#adopted.delete(instruments);
+    };
+    return { events, release };
+  };
 
   /** Called first of all as the manager starts. */
   start(): Promise<void> {
-    return Promise.resolve();
+    return (this.#starting ??= this.#start());
   }
 
   /** Called last of all as it stops, while the client is still open, and even if `start` never was. */
-  close(): Promise<void> {
-    return Promise.resolve();
+  async close(): Promise<void> {
+    await this.#starting?.catch(ignore);
+    await this.#recorder.close();
+    for (const close of this.#closers.splice(0).reverse()) await close();
+  }
+
+  async #start(): Promise<void> {
+    const { metrics, health, inspector } = this.#options;
+    const [runtime, leases] = [this.#runtime, this.#leases];
+    attach(this.#hooks, (await openTraces(runtime)) ?? {});
+    if (metrics ?? health ?? inspector) {
+      attach(this.#hooks, { leaseHeld: (name, isHeld) => void leases.set(name, isHeld) });
+    }
+    const measuring = metrics && (await import("./metrics/metrics.js")).openMetrics(runtime, metrics);
+    const inspecting = inspector && (await import("./inspector/inspector.js")).openInspector(runtime, leases);
+    for (const part of [measuring, inspecting]) {
+      if (!part) continue;
+      attach(this.#hooks, part.instruments);
+      this.#closers.push(part.close);
+    }
+    this.#hookUp();
+
+    const probes = health ? [healthRoute(runtime, leases, health)] : [];
+    const isShared = !!health?.port && health.port === metrics?.port;
+    if (metrics && measuring) {
+      const url = await this.#serve("metrics", metrics, [measuring.route, ...(isShared ? probes : [])]);
+      this.urls = { metrics: `${url}/metrics`, ...(isShared && { health: url }) };
+    }
+    if (health && !isShared)
+      this.urls = { ...this.urls, health: await this.#serve("health", health, probes) };
+    if (inspector && inspecting) {
+      const url = await this.#serve("the inspector", { port: inspector.port }, [inspecting.route]);
+      this.urls = { ...this.urls, inspector: url };
+    }
+  }
+
+  /** The engine may have started controllers before the manager, when there were no hooks to hear of it. */
+  #hookUp(): void {
+    for (const [instruments, adoption] of this.#adopted) adoption.detach = attach(instruments, this.#hooks);
+    this.#closers.push(attach(this.#runtime.client.instruments, this.#hooks));
+  }
+
+  async #serve(name: string, address: Address, routes: readonly Route[]): Promise<string> {
+    const listener = await serve(name, address, routes, this.#runtime.client.logger);
+    this.#closers.push(() => listener.close());
+    return listener.url;
   }
 }

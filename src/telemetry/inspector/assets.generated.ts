@@ -1,0 +1,1 @@
+export const assets = new Map<string, { readonly type: string; readonly body: string }>();

@@ -1,0 +1,95 @@
+import { UsageError } from "../core/errors.js";
+import { isRecord } from "../core/json.js";
+import { checkFunction, checkOptions } from "../core/options.js";
+
+export interface Address {
+  /** 0 picks a free one, which `manager.urls` tells. */
+  readonly port: number;
+  /** In a Pod, give "0.0.0.0". Default: "127.0.0.1". */
+  readonly host?: string | undefined;
+}
+
+/** Fails by throwing, by returning `false`, or by taking longer than 5 s, when its signal aborts. */
+export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown;
+
+export interface MetricsOptions extends Address {
+  /** Your own metrics in Prometheus's text format, served with keelson's. Default: none. */
+  readonly extra?: (() => string | Promise<string>) | undefined;
+}
+
+export interface HealthOptions extends Address {
+  /** More checks for /healthz, by name. Failing one gets the Pod restarted. Default: none. */
+  readonly live?: Readonly<Record<string, HealthCheck>> | undefined;
+  /** More checks for /readyz, by name. Default: none. */
+  readonly ready?: Readonly<Record<string, HealthCheck>> | undefined;
+}
+
+export interface TelemetryOptions {
+  /** Serves /metrics. Default: off. */
+  readonly metrics?: MetricsOptions | undefined;
+  /** Serves /healthz and /readyz. It may have the same port as `metrics`. Default: off. */
+  readonly health?: HealthOptions | undefined;
+  /** Serves the inspector, on loopback only, and keeps the history that it shows. Default: off. */
+  readonly inspector?: Pick<Address, "port"> | undefined;
+}
+
+export const telemetryOptionNames = ["metrics", "health", "inspector"] satisfies (keyof TelemetryOptions)[];
+
+export const builtInChecks = ["ping", "started", "shutdown", "watches", "leases", "shards"] as const;
+
+export function hostOf({ host }: Address): string {
+  return host ?? "127.0.0.1";
+}
+
+export function checkTelemetryOptions({ metrics, health, inspector }: TelemetryOptions): void {
+  if (metrics !== undefined) {
+    checkAddress("metrics", metrics, ["host", "extra"]);
+    if (metrics.extra !== undefined) checkFunction("new Manager, metrics", "extra", metrics.extra);
+  }
+  if (health !== undefined) {
+    checkAddress("health", health, ["host", "live", "ready"]);
+    checkChecks("live", health.live ?? {});
+    checkChecks("ready", health.ready ?? {});
+  }
+  if (metrics?.port && metrics.port === health?.port && hostOf(metrics) !== hostOf(health)) {
+    throw new UsageError(
+      `new Manager: metrics and health share port ${metrics.port}, so give both the same host.`,
+    );
+  }
+  if (inspector === undefined) return;
+  checkAddress("inspector", inspector, []);
+  if (inspector.port !== 0 && [metrics?.port, health?.port].includes(inspector.port)) {
+    throw new UsageError(
+      `new Manager: the inspector cannot share port ${inspector.port}, as it stays on loopback. Give it another.`,
+    );
+  }
+}
+
+function checkAddress(name: string, address: Address, otherNames: readonly string[]): void {
+  const where = `new Manager, ${name}`;
+  checkOptions(where, address, ["port", ...otherNames]);
+  const { port, host } = address;
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+    throw new UsageError(`${where}: port must be a whole number up to 65535, or 0 for any free port.`);
+  }
+  // Node takes an empty host for every interface.
+  if (host !== undefined && (typeof host !== "string" || host === "")) {
+    throw new UsageError(`${where}: host must be an address to listen on, such as "0.0.0.0".`);
+  }
+}
+
+function checkChecks(option: string, checks: unknown): void {
+  const where = `new Manager, health.${option}`;
+  if (!isRecord(checks)) throw new UsageError(`${where}: give checks by name, like { db: () => db.ping() }.`);
+  for (const [name, check] of Object.entries(checks)) {
+    checkFunction(where, name, check);
+    if (!/^\w[\w.-]*$/.test(name)) {
+      throw new UsageError(
+        `${where}: "${name}" goes in a URL, so use only letters, digits, "_", "." and "-".`,
+      );
+    }
+    if (builtInChecks.some((taken) => taken === name)) {
+      throw new UsageError(`${where}: keelson has a check named "${name}" already. Choose another name.`);
+    }
+  }
+}
