@@ -1,0 +1,70 @@
+import type { ManagerOptions } from "../../manager/options.js";
+import type { Account } from "./grants.js";
+import type { Manifest } from "./rbac.js";
+
+export const podPorts = { metrics: 8080, health: 8081, webhook: 9443 };
+
+export interface Workload {
+  readonly account: Account;
+  readonly image: string;
+  readonly replicas: number;
+  /** For the image's entry point, which is `keelson run`. */
+  readonly args: readonly string[];
+  readonly options: ManagerOptions;
+  readonly hasWebhooks: boolean;
+}
+
+export function podLabels(name: string): Record<string, string> {
+  return { "app.kubernetes.io/name": name };
+}
+
+/** It meets the "restricted" Pod Security Standard. */
+export function deploymentFor({ account, image, replicas, args, options, hasWebhooks }: Workload): Manifest {
+  const { name, namespace } = account;
+  const labels = podLabels(name);
+  const { leaderElection, sharding, drainMs = 0 } = options;
+  const probe = (path: string) => ({ httpGet: { path, port: "health" }, timeoutSeconds: 5 });
+  const container = {
+    name: "operator",
+    image,
+    args: [
+      ...args,
+      "--host=$(POD_IP)",
+      `--metrics-port=${podPorts.metrics}`,
+      `--health-port=${podPorts.health}`,
+    ],
+    // The Pod's own address is right for IPv4 and IPv6 alike.
+    env: [{ name: "POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } }],
+    ports: Object.entries(podPorts)
+      .filter(([portName]) => hasWebhooks || portName !== "webhook")
+      .map(([portName, containerPort]) => ({ name: portName, containerPort })),
+    livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 15, periodSeconds: 20 },
+    readinessProbe: { ...probe("/readyz"), periodSeconds: 5 },
+    // No limit is set, as the cache grows with the cluster.
+    resources: { requests: { cpu: "100m", memory: "128Mi" } },
+    securityContext: {
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ["ALL"] },
+    },
+  };
+  const pod = {
+    serviceAccountName: name,
+    securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
+    // After the drain, aborted runs are waited for and the Leases released.
+    terminationGracePeriodSeconds: Math.max(30, Math.ceil(drainMs / 1000) + 15),
+    containers: [container],
+  };
+  return {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name, namespace },
+    spec: {
+      replicas,
+      // With no Lease, a rolling update would have the old and the new Pod working at once.
+      strategy: { type: (leaderElection ?? sharding) ? "RollingUpdate" : "Recreate" },
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: pod },
+    },
+  };
+}

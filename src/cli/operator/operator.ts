@@ -1,0 +1,118 @@
+// The convention: an operator is an ordinary module, and what it exports is what runs.
+import { basename } from "node:path";
+import { Controller } from "../../controller/definition.js";
+import { UsageError } from "../../core/errors.js";
+import { isRecord } from "../../core/json.js";
+import { groupKindOf } from "../../core/kind.js";
+import { checkFunction } from "../../core/options.js";
+import type { Manager } from "../../manager/manager.js";
+import { checkManagerOptions, type ManagerOptions } from "../../manager/options.js";
+import type { Server, Task } from "../../manager/tasks.js";
+import { isResource } from "../../resource/define-resource.js";
+import type { AnyResource } from "../../resource/resource.js";
+import { defineConverter } from "../../webhook/converter.js";
+import { WebhookServer } from "../../webhook/server.js";
+import { Webhook } from "../../webhook/webhook.js";
+import { nameFrom, projectFolderOf, readPackage } from "../package.js";
+import { findModule, importModule } from "./import-module.js";
+import { checkPermissions, type OperatorPermission } from "./permissions.js";
+
+export type Part = Controller | Task | Server;
+
+export interface Operator {
+  readonly name: string;
+  /** From package.json. */
+  readonly version: string | undefined;
+  readonly resources: readonly AnyResource[];
+  readonly parts: readonly Part[];
+  readonly webhooks: readonly Webhook[];
+  readonly options: ManagerOptions;
+  readonly permissions: readonly OperatorPermission[];
+  readonly setup: ((manager: Manager) => unknown) | undefined;
+}
+
+export async function loadOperator(module: string | undefined, name: string | undefined): Promise<Operator> {
+  const path = findModule(module);
+  const folder = projectFolderOf(path);
+  const project = await readPackage(folder);
+  const { managerOptions = {}, permissions = [], setup, ...rest } = await importModule(path);
+  checkModuleOptions(managerOptions);
+  checkPermissions(permissions);
+  if (setup !== undefined) checkFunction(path, "the export setup", setup);
+
+  const values = [...new Set(Object.values(rest).flat())];
+  if (values.some(isFromAnotherCopy)) {
+    throw new UsageError(
+      `${path} uses another copy of keelson than this command. Run the project's own command from an npm script, ` +
+        `and see that its package.json has "type": "module".`,
+    );
+  }
+  if (values.some((value) => value instanceof WebhookServer)) {
+    throw new UsageError(
+      `${path} exports a webhook server. Export the webhooks instead, and they are served.`,
+    );
+  }
+  const resources = onePerCrd(values.filter(isResource));
+  const operator = {
+    name: name ?? (nameFrom(project.name ?? basename(folder)) || "operator"),
+    version: project.version,
+    resources,
+    webhooks: withConverters(
+      values.filter((value) => value instanceof Webhook),
+      resources,
+    ),
+    parts: values.filter(isPart),
+    options: managerOptions,
+    permissions,
+    setup: setup as Operator["setup"],
+  };
+  if (resources.length + operator.parts.length + operator.webhooks.length > 0 || setup) return operator;
+  throw new UsageError(
+    `${path} exports no resource, controller, task or webhook. Write "export const name = defineController(…)".`,
+  );
+}
+
+export async function addTo(manager: Manager, { parts, setup }: Operator): Promise<void> {
+  manager.add(...parts);
+  await setup?.(manager);
+}
+
+function checkModuleOptions(options: unknown): asserts options is ManagerOptions {
+  const connection = ["config", "client", "cache"].find((name) => isRecord(options) && name in options);
+  if (connection) {
+    throw new UsageError(
+      `managerOptions cannot have ${connection}. Choose the cluster with --kubeconfig and --context.`,
+    );
+  }
+  checkManagerOptions(options as ManagerOptions);
+}
+
+/** A resource with conversion functions is of no use without its converter. */
+function withConverters(webhooks: readonly Webhook[], resources: readonly AnyResource[]): Webhook[] {
+  const converters = resources.filter(({ convert }) => convert).map((each) => defineConverter({ for: each }));
+  return [...webhooks, ...converters.filter(({ path }) => !webhooks.some((given) => given.path === path))];
+}
+
+function isPart(value: unknown): value is Part {
+  if (value instanceof Controller) return true;
+  const has = (method: string) => isRecord(value) && typeof value[method] === "function";
+  return isRecord(value) && typeof value.name === "string" && (has("run") || (has("listen") && has("close")));
+}
+
+/** Such a controller would be passed over in silence. A CommonJS module's exports are nested in its default. */
+function isFromAnotherCopy(value: unknown): boolean {
+  const isForeign = (each: unknown) =>
+    isRecord(each) &&
+    (("definition" in each && each.constructor.name === Controller.name && !(each instanceof Controller)) ||
+      ("registration" in each && each.constructor.name === Webhook.name && !(each instanceof Webhook)));
+  return isForeign(value) || (isRecord(value) && Object.values(value).some(isForeign));
+}
+
+/** `withVersion` leaves the resource that it extends as it was, and both may be exported. */
+function onePerCrd(resources: readonly AnyResource[]): AnyResource[] {
+  const versionsOf = (resource: AnyResource) => resource.crd(anywhere).spec.versions.length;
+  const fullestLast = resources.toSorted((a, b) => versionsOf(a) - versionsOf(b));
+  return [...new Map(fullestLast.map((resource) => [groupKindOf(resource), resource])).values()];
+}
+
+const anywhere = { conversionWebhook: { url: "https://localhost" } };

@@ -1,0 +1,38 @@
+import { loadConfig } from "../../config/load-config.js";
+import type { Config } from "../../config/config.js";
+import { UsageError } from "../../core/errors.js";
+import type { ManagerOptions } from "../../manager/options.js";
+import type { ClusterFlags, OperatorFlags, PortFlags, ReplicaFlags, ScopeFlags } from "../flags.js";
+import type { Operator } from "./operator.js";
+
+export async function configFor(flags: ClusterFlags & ScopeFlags): Promise<Config> {
+  const config = await loadConfig({ kubeconfig: flags.kubeconfig, context: flags.context });
+  return { ...config, namespace: flags.namespace ?? config.namespace };
+}
+
+/** The module's options, with the flags laid over them. `run`, `dev` and `manifests` all decide here. */
+export function managerOptionsFor(
+  { name, options }: Pick<Operator, "name" | "options">,
+  flags: OperatorFlags & ReplicaFlags & PortFlags,
+): ManagerOptions {
+  const { leaderElect, shards, shardBy, metricsPort, healthPort, inspectorPort, host } = flags;
+  if (shardBy && !shards && !options.sharding) throw new UsageError("--shard-by needs --shards.");
+  return {
+    ...options,
+    namespace: flags.allNamespaces ? undefined : (flags.watch ?? flags.namespace ?? options.namespace),
+    enabled: flags.controllers ?? options.enabled,
+    ...(leaderElect !== undefined && {
+      leaderElection: leaderElect ? (options.leaderElection ?? { name }) : undefined,
+    }),
+    ...((shards ?? shardBy) && {
+      sharding: { name, ...options.sharding, ...(shards && { shards }), ...(shardBy && { by: shardBy }) },
+    }),
+    ...(metricsPort !== undefined && {
+      metrics: { ...options.metrics, port: metricsPort, ...(host && { host }) },
+    }),
+    ...(healthPort !== undefined && {
+      health: { ...options.health, port: healthPort, ...(host && { host }) },
+    }),
+    ...(inspectorPort !== undefined && { inspector: { ...options.inspector, port: inspectorPort } }),
+  };
+}

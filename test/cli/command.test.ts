@@ -1,0 +1,75 @@
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { WebApp } from "../../examples/webapp/operator.js";
+import { keelson, project, root, temporaryFolder } from "./support.js";
+
+const noStack = expect.not.stringMatching(/^\s+at /m);
+
+describe("arguments", () => {
+  test("--help lists the commands, and --version is the package's", async () => {
+    const help = await keelson(["--help"]);
+    expect(help.code).toBe(0);
+    for (const name of ["init", "dev", "run", "manifests", "types", "endpointslices", "why"])
+      expect(help.stdout).toMatch(new RegExp(`^  ${name} `, "m"));
+    const { version } = JSON.parse(await readFile(join(root, "package.json"), "utf8"));
+    expect(await keelson(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
+  });
+
+  test.for([
+    [[], /Usage: keelson/],
+    [["manifest"], /Did you mean manifests/],
+    [["run", "--metrics-port", "http"], /whole number from 0 to 65535/],
+    [["dev", "--context", ""], /It is empty/],
+    [["manifests", "-n", "a\nkind: Secret"], /A namespace has/],
+    [["types"], /name files or folders/],
+  ])("%j is refused with exit code 2", async ([args, message]) => {
+    const { code, stdout, stderr } = await keelson(args);
+    expect({ code, stdout, stderr }).toEqual({ code: 2, stdout: "", stderr: noStack });
+    expect(stderr).toMatch(message);
+  });
+});
+
+describe("a module", () => {
+  test.for([
+    ["is missing", undefined, /Found no operator at src\/operator\.ts/],
+    ["has a syntax error", "export const = 1;", /operator\.ts:1:\d+/],
+    ["exports nothing to run", "export const answer = 42;", /exports no resource, controller/],
+    ["chooses its own cluster", "export const managerOptions = { config: {} };", /cannot have config/],
+    ["has a misspelt permission", "export const permissions = [{ verb: [] }];", /unknown option "verb"/],
+    ["is fine but has no cluster", "export function setup() {}", /Found no cluster/],
+  ])("that %s is explained", async ([, source, message]) => {
+    const { code, stderr } = await keelson(["run"], {
+      cwd: await project(source ? { "operator.ts": source } : {}),
+    });
+    expect({ code, stderr }).toEqual({ code: 1, stderr: noStack });
+    expect(stderr).toMatch(message);
+  });
+});
+
+test("init overwrites nothing", async () => {
+  const cwd = await temporaryFolder({ "README.md": "mine" });
+  const { code, stderr } = await keelson(["init"], { cwd });
+  expect([code, stderr]).toEqual([1, expect.stringContaining("already has README.md")]);
+  expect(await readdir(cwd)).toEqual(["README.md"]);
+  expect(await readFile(join(cwd, "README.md"), "utf8")).toBe("mine");
+});
+
+test("types writes its output whole, and leaves it alone on failure", async () => {
+  const crd = JSON.stringify(WebApp.crd());
+  const cwd = await temporaryFolder({ "crd.json": crd, "bad.yaml": "a: [" });
+  const written = () => readFile(join(cwd, "out/kinds.ts"), "utf8");
+
+  expect((await keelson(["types", "crd.json", "--out", "out/kinds.ts"], { cwd })).code).toBe(0);
+  const source = await written();
+  expect(source).toContain("export const WebApp =");
+  expect((await keelson(["types", "-"], { input: crd })).stdout).toBe(source);
+
+  const failed = await keelson(["types", "crd.json", "bad.yaml", "--out", "out/kinds.ts"], { cwd });
+  expect(failed).toMatchObject({ code: 1, stderr: expect.stringContaining("bad.yaml") });
+  expect(await written()).toBe(source);
+  expect((await keelson(["types", "crd.json", "--out", "out"], { cwd })).stderr).toContain(
+    "Cannot write out",
+  );
+  expect(await readdir(cwd)).toEqual(["bad.yaml", "crd.json", "out"]);
+});

@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Client, defineKind, loadConfig } from "keelson";
+import { ConfigMap, CustomResourceDefinition, ValidatingWebhookConfiguration } from "keelson/kinds";
+import { expect, test } from "vitest";
+import { useCluster } from "../support/cluster.js";
+import { keelson, project, startKeelson } from "./support.js";
+
+const cluster = useCluster();
+
+const operator = (group: string) => `
+import { Client, defineController, defineResource } from "keelson";
+import { ConfigMap, Secret } from "keelson/kinds";
+import { defineValidator } from "keelson/webhook";
+import { z } from "zod";
+import { word } from "./word.js";
+
+export const Note = defineResource({ group: "${group}", version: "v1", kind: "Note", plural: "notes", spec: z.object({}) });
+export const note = defineController({
+  name: "note",
+  for: Note,
+  owns: [ConfigMap],
+  async reconcile({ metadata: { name } }, ctx) {
+    const secrets = await ctx.client.list(Secret).then(() => "allowed", (error) => error.name);
+    await using ambient = new Client();
+    await ctx.apply(ConfigMap, { metadata: { name }, data: { word, secrets, server: (await ambient.config()).server } });
+  },
+});
+export const check = defineValidator({
+  name: "check.${group}",
+  for: Note,
+  validate: ({ metadata }, ctx) => { if (metadata.name === "bad") ctx.deny("a bad name"); },
+});
+export const farewell = {
+  name: "farewell",
+  run: ({ signal }) => new Promise((end) => signal.addEventListener("abort", end)).then(() => console.error("drained " + word)),
+};
+`;
+const word = (text: string) => `export const word = "${text}";`;
+const noteIn = (group: string) => defineKind({ apiVersion: `${group}/v1`, kind: "Note" });
+
+test("dev uses a cluster of its own, reloads on save, survives a syntax error and cleans up", async () => {
+  const group = "local.dev.test";
+  const cwd = await project({ "operator.ts": operator(group), "word.ts": word("one") });
+  const dev = startKeelson(["dev"], { cwd, env: { KUBECONFIG: cluster.kubeconfigPath } });
+  const [, inspector] = await dev.says(/Inspector: (\S+)/);
+  const [, kubeconfig] = await dev.says(/KUBECONFIG=(\S+)/);
+  const config = await loadConfig({ kubeconfig });
+  await using client = new Client({ config });
+  const create = (name: string) => client.create(noteIn(group), { metadata: { name }, spec: {} });
+  const data = async (name: string) => (await client.get(ConfigMap, name))?.data;
+
+  await create("a");
+  await expect
+    .poll(() => data("a"))
+    .toEqual({ word: "one", secrets: "ForbiddenError", server: config.server });
+  await expect(create("bad")).rejects.toThrow("a bad name");
+
+  await writeFile(join(cwd, "word.ts"), "export const = ;");
+  await dev.says(/word\.ts:1:\d+[^]*The last good version is still running/);
+  await create("b");
+  await expect.poll(() => data("b")).toMatchObject({ word: "one" });
+
+  await writeFile(join(cwd, "word.ts"), word("two"));
+  await dev.says(/drained one[^]*Reloaded/);
+  await expect.poll(() => data("a")).toMatchObject({ word: "two" });
+  await expect(create("bad")).rejects.toThrow("a bad name");
+  const why = await keelson(["why", "note/a", "--url", inspector]);
+  expect(why).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Note default/a, in the controller note"),
+  });
+
+  expect(await dev.stop("SIGINT")).toMatchObject({ code: 0, stderr: expect.stringContaining("drained two") });
+  expect(existsSync(kubeconfig)).toBe(false);
+  expect(await cluster.client.get(CustomResourceDefinition, `notes.${group}`)).toBeUndefined();
+});
+
+test("dev on a named cluster registers no webhook, and stays there when the current context changes", async () => {
+  const group = "named.dev.test";
+  const namespace = await cluster.namespace();
+  const access = JSON.parse(await readFile(cluster.kubeconfigPath, "utf8"));
+  const cwd = await project({
+    "operator.ts": operator(group),
+    "word.ts": word("one"),
+    kubeconfig: JSON.stringify(access),
+  });
+  const dev = startKeelson(["dev", "--kubeconfig", "kubeconfig", "-n", namespace], { cwd });
+  await dev.says(/webhooks are served only on the local control plane[^]*Running/);
+  await cluster.client.create(noteIn(group), { metadata: { namespace, name: "bad" }, spec: {} });
+  expect(await cluster.client.get(ValidatingWebhookConfiguration, "demo")).toBeUndefined();
+
+  await writeFile(join(cwd, "kubeconfig"), JSON.stringify({ ...access, "current-context": "another" }));
+  await writeFile(join(cwd, "word.ts"), word("two"));
+  await dev.says(/Reloaded/);
+  await expect
+    .poll(async () => (await cluster.client.get(ConfigMap, { namespace, name: "bad" }))?.data)
+    .toMatchObject({ word: "two", server: cluster.config.server });
+  expect((await dev.stop()).code).toBe(0);
+});

@@ -1,0 +1,121 @@
+import { defineController, defineKind } from "keelson";
+import { ConfigMap, Deployment, Node, Pod, Secret } from "keelson/kinds";
+import { expect, test } from "vitest";
+import { WebApp, webapp } from "../../examples/webapp/operator.js";
+import { manifestsFor } from "../../src/cli/manifests/manifests.js";
+import { operatorOf } from "./support.js";
+
+const reconcile = () => {};
+
+/** Lines of "account, where, resource: verbs", from the bindings and roles. */
+async function granted(operator, flags = {}) {
+  const objects = await manifestsFor(operatorOf(operator), flags);
+  return objects
+    .filter(({ kind }) => kind.endsWith("Binding"))
+    .flatMap(({ metadata: { namespace }, roleRef, subjects }) => {
+      const role = objects.find(
+        ({ kind, metadata }) =>
+          kind === roleRef.kind && metadata.name === roleRef.name && metadata.namespace === namespace,
+      );
+      return role.rules.flatMap(({ resources, resourceNames = "", verbs }) =>
+        resources.map(
+          (resource) =>
+            `${subjects[0].name} ${namespace ?? "*"} ${resource}${resourceNames && `=${resourceNames}`}: ${verbs}`,
+        ),
+      );
+    })
+    .sort();
+}
+
+test("the WebApp operator gets what it declares and no more", async () => {
+  expect(await granted({ resources: [WebApp], parts: [webapp] })).toEqual([
+    "demo * deployments: create,delete,get,list,patch,update,watch",
+    "demo * events: create,patch",
+    "demo * secrets: list,watch",
+    "demo * services: create,delete,get,list,patch,update,watch",
+    "demo * webapps/finalizers: update",
+    "demo * webapps/status: patch",
+    "demo * webapps: get,list,patch,update,watch",
+    "demo demo-system leases: create",
+    "demo demo-system leases=demo: get,update",
+  ]);
+});
+
+test("named namespaces get Roles, and only cluster-scoped kinds a ClusterRole", async () => {
+  const reads = [Node, { resource: Secret, namespace: "vault" }];
+  const parts = [defineController({ name: "a", for: Pod, reads, reconcile })];
+  const lines = await granted({ parts }, { namespace: "ops", watch: ["one", "two"] });
+  expect(lines.filter((line) => /\*|secrets|pods:/.test(line))).toEqual([
+    "demo * nodes: list,watch",
+    "demo one pods: get,list,patch,update,watch",
+    "demo two pods: get,list,patch,update,watch",
+    "demo vault secrets: list,watch",
+  ]);
+});
+
+test("a controller's own account writes, and the manager only watches and asks for its token", async () => {
+  const permissions = [{ resource: Pod, subresource: "log", verbs: ["get"] }];
+  const parts = [
+    defineController({ name: "a", for: Deployment, serviceAccount: "writer", permissions, reconcile }),
+  ];
+  const lines = await granted({ parts }, { namespace: "ops", leaderElect: false });
+  expect(lines.filter((line) => !line.includes("events"))).toEqual([
+    "demo ops deployments: list,watch",
+    "demo ops serviceaccounts/token=writer: create",
+    "writer ops deployments/status: patch",
+    "writer ops deployments: get,patch,update",
+    "writer ops pods/log: get",
+  ]);
+});
+
+test("what setup adds counts, and a controller that is off does not", async () => {
+  const setup = (manager) => {
+    manager.add(defineController({ name: "added", for: Deployment, reconcile }));
+    manager.engine.start(defineController({ name: "started", for: Pod, reconcile }));
+    manager.handlers.add(Node, "handler", reconcile);
+  };
+  const parts = [defineController({ name: "off", for: Secret, reconcile })];
+  const permissions = [{ apiGroups: ["parts.example.com"], resources: ["*"], verbs: ["watch"] }];
+  const lines = await granted({ parts, setup, permissions }, { controllers: ["*", "-off"] });
+  const watched = lines.filter((line) => line.includes("watch")).map((line) => line.split(/:? /)[2]);
+  expect(watched).toEqual(["*", "deployments", "nodes", "pods"]);
+});
+
+test("shards get their Leases and flags, and by namespace a watch on namespaces", async () => {
+  const operator = { resources: [WebApp], parts: [webapp] };
+  const flags = { shards: 8, shardBy: "namespace", replicas: 3 };
+  expect((await granted(operator, flags)).filter((line) => /leases|namespaces/.test(line))).toEqual([
+    "demo * namespaces: list,watch",
+    "demo demo-system leases: create,delete,get,list,update,watch",
+  ]);
+  const { spec } = (await manifestsFor(operatorOf(operator), flags)).find(
+    ({ kind }) => kind === "Deployment",
+  );
+  expect(spec.replicas).toBe(3);
+  expect(spec.template.spec.containers[0].args).toEqual(
+    expect.arrayContaining(["--shards=8", "--shard-by=namespace"]),
+  );
+});
+
+test("the order of declarations does not change the output", async () => {
+  const one = defineController({ name: "one", for: Pod, reads: [Secret, ConfigMap], reconcile });
+  const two = defineController({ name: "two", for: Deployment, owns: [Secret], reconcile });
+  const print = async (parts) => JSON.stringify(await manifestsFor(operatorOf({ parts }), {}));
+  expect(await print([one, two])).toBe(await print([two, one]));
+});
+
+test("what cannot be known or would be unsafe is refused", async () => {
+  const forKind = (extra) => ({
+    parts: [
+      defineController({
+        name: "a",
+        for: defineKind({ apiVersion: "a.io/v1", kind: "Mouse", ...extra }),
+        reconcile,
+      }),
+    ],
+  });
+  await expect(granted(forKind({}))).rejects.toThrow(/a\.io\/v1 Mouse, whose plural .* Give defineKind/);
+  await expect(granted(forKind({ plural: "mice" }), { namespace: "ops" })).rejects.toThrow(/whose scope/);
+  await expect(granted({}, { leaderElect: false, replicas: 2 })).rejects.toThrow(/would fight/);
+  await expect(granted({ setup: ({ client }) => client.list(Pod) })).rejects.toThrow(/setup must not call/);
+});
