@@ -15,7 +15,7 @@ async function main(): Promise<void> {
     "Starting etcd and kube-apiserver on loopback. No containers run there: Pods are only marked ready.",
   );
   await using cluster = await startCluster({ crds: [WebApp], signal });
-  await using manager = new Manager({ config: cluster.config });
+  await using manager = new Manager({ config: cluster.config, inspector: { port: 0 } });
   await manager.add(webapp, pretendWorkloads(cluster)).start({ signal });
   await takeTour({ client: cluster.client, namespace: "default", say: console.log, signal });
   console.log("\nThat was examples/webapp/operator.ts.");
@@ -26,6 +26,8 @@ async function main(): Promise<void> {
   export KUBECONFIG=${cluster.kubeconfigPath}
   kubectl apply -f examples/webapp/sample.yaml
   kubectl get webapps,deployments,services
+
+See what it does, and why, at ${manager.urls.inspector ?? ""}
 
 Ctrl-C stops everything.`);
   await manager.run({ signal });

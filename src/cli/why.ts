@@ -62,8 +62,8 @@ function isExplanation(answer: unknown): answer is Explanation {
 
 function linesOf(account: Account): string[] {
   const { kind, key, controller, state, summary, next, conditions, reads, owns, runs } = account;
-  const described = conditions.map(({ type, status, reason, message }) =>
-    [`${type}=${status}`, reason, message].filter(Boolean).join("  "),
+  const described = conditions.map(({ type, status, reason, message, isOutdated }) =>
+    [`${type}=${status}`, reason, message, isOutdated && "(for an earlier spec)"].filter(Boolean).join("  "),
   );
   return [
     `${kind} ${key}, in the controller ${controller}`,

@@ -50,8 +50,7 @@ function recording(runtime: Runtime, history: History, activity: Activity): Inst
       if (lives.get(controller) !== life) return report;
 
       const { error, result, durationMs, reads } = report;
-      const text =
-        error && (error.name === "Error" ? messageOf(error) : `${error.name}: ${messageOf(error)}`);
+      const text = error && describeError(error);
       const story = storyOf(run, report, text && maskSecrets(runtime, touchedBy(run, report), text));
       history.add(controller, keyOf(object), {
         id,
@@ -69,6 +68,12 @@ function recording(runtime: Runtime, history: History, activity: Activity): Inst
       history.forgetAll(controller);
     },
   };
+}
+
+/** The name is left out where it says nothing that the result does not. */
+function describeError(error: Error): string {
+  const isPlain = error.name === "Error" || error.name === "TerminalError";
+  return (isPlain && messageOf(error)) || `${error.name}: ${messageOf(error)}`;
 }
 
 function answerAbout(moment: Moment, pathname: string, query: (name: string) => string): Answer | undefined {

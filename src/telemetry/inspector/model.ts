@@ -109,6 +109,8 @@ export interface Account extends Row {
     readonly status: string;
     readonly reason: string;
     readonly message: string;
+    /** It was set for an earlier generation of the object. */
+    readonly isOutdated: boolean;
   }[];
   readonly reads: readonly Neighbour[];
   readonly owns: readonly Neighbour[];

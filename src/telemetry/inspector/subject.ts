@@ -82,7 +82,9 @@ export class Subjects {
   conditionsOf(key: string): Account["conditions"] {
     const touched = [{ ...this.loop.kind, ...refOf(key) }, ...this.#history.lastReads(this.loop.name, key)];
     const text = (value: unknown) => (typeof value === "string" ? value : "");
-    return conditionsIn(this.objectOf(key)).map(({ type, status, reason, message }) => ({
+    const object = this.objectOf(key);
+    return conditionsIn(object).map(({ type, status, reason, message, observedGeneration }) => ({
+      isOutdated: Number(observedGeneration) < Number(object?.metadata.generation),
       type: text(type),
       status: text(status),
       reason: text(reason),
