@@ -39,7 +39,7 @@ export async function register(webhooks: readonly Webhook[], local: LocalRegistr
       await until(isServed, `The CRD ${crd.metadata.name} was not served`, signal);
     }
   }
-  await withProbes(local, (probes) => configure(local, manifests([...webhooks, ...probes])));
+  await withProbes(local, (probes) => configure(local, manifests([...probes, ...webhooks])));
   await configure(local, manifests(webhooks));
 }
 
@@ -83,10 +83,13 @@ async function withProbes(
     await install(probes);
     const metadata = { name: `keelson-probe-${id}`, namespace: namespaces?.[0], labels };
     const isCalled = async () => {
-      // The user's own webhooks may refuse the probe, and that does not matter once ours were called.
       await client.create(ConfigMap, { metadata }, { dryRun: true, signal }).catch((error: unknown) => {
-        if (called.size === 0) throw error;
-        if (isDenial(error)) called.add("validate");
+        if (!(error instanceof ApiError)) throw error;
+        const isDenial = error.message.includes("denied the request");
+        // A webhook that refuses the probe keeps it from those that come later.
+        if (isDenial && called.has("mutate")) called.add("validate");
+        // A 500 may come from the dead configuration that this one replaces.
+        if (!isDenial && error.code < 500) throw error;
       });
       return called.size === probes.length;
     };
@@ -94,10 +97,6 @@ async function withProbes(
   } finally {
     for (const probe of probes) routes.delete(probe.path);
   }
-}
-
-function isDenial(error: unknown): boolean {
-  return error instanceof ApiError && error.message.includes("denied the request");
 }
 
 async function until(holds: () => Promise<boolean>, problem: string, signal: AbortSignal): Promise<void> {

@@ -200,6 +200,7 @@ export class WebhookServer implements AsyncDisposable {
     const https = this.#https;
     if (!https?.listening) return;
     const stopped = new Promise((resolve) => https.close(resolve));
+    for (const outgoing of this.#answering) outgoing.shouldKeepAlive = false;
     const answered = [...this.#answering].map((outgoing) => once(outgoing, "close").catch(ignore));
     await settlesWithin(this.#clock, drainMs, Promise.all(answered));
     for (const socket of this.#sockets) socket.destroy();

@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { formatTime } from "../../core/clock.js";
 import { UsageError } from "../../core/errors.js";
+import type { ObjectOf } from "../../core/kind.js";
 import { keyOf } from "../../core/object.js";
 import type { Secret } from "../../kinds/core.js";
 import { issueCertificate, lifetimeMs } from "./issue.js";
@@ -29,11 +30,11 @@ export function bundleOf({ previous = "", current, next }: Keyring): string {
 }
 
 /** `undefined` for an empty or damaged Secret. It throws for one that is not ours to overwrite. */
-export function readKeyring({ metadata, data = {} }: Secret): Keyring | undefined {
+export function readKeyring({ metadata, data = {} }: ObjectOf<typeof Secret>): Keyring | undefined {
   const format = metadata.annotations?.[formatKey];
   if (format !== "1" && (format !== undefined || Object.keys(data).length > 0)) {
     throw new UsageError(
-      `The Secret ${keyOf({ name: "", ...metadata } as { name: string })} was not written by this release of ` +
+      `The Secret ${keyOf(metadata)} was not written by this release of ` +
         "keelson, so it is left alone. Choose another certificates.name, or mount it and give certFile and keyFile.",
     );
   }

@@ -47,11 +47,13 @@ export function selfIssued(
           .informer(kind, { ...scope, fields: { "metadata.name": ref.name }, metadataOnly: true })
           .subscribe(() => changed.abort());
       }
-      for (let failures = 0; !signal.aborted; changed.release()) {
+      for (let failures = 0; !signal.aborted;) {
+        changed.release();
         changed = new LinkedAbort(signal);
         failures = (await keeper.attempt(signal)) ? 0 : failures + 1;
-        const waitMs = failures > 0 ? backoffMs(client.clock, retryBackoff, failures) : checkEveryMs;
-        await pause(client.clock, waitMs, changed.signal);
+        // A change does not cut a backoff short, or a fight with another injector would spin.
+        if (failures > 0) await pause(client.clock, backoffMs(client.clock, retryBackoff, failures), signal);
+        else await pause(client.clock, checkEveryMs, changed.signal);
       }
     } finally {
       changed.release();
@@ -118,7 +120,10 @@ class Keeper {
     const stale = sightings.filter((sighting) => injections(sighting, bundle).length > 0);
     const writes = await Promise.allSettled(stale.map((sighting) => inject(client, sighting, bundle)));
     this.#serve(keyring);
-    const failure = [...looks, ...writes].find((result) => result.status === "rejected");
+    const failures = [...looks, ...writes].filter((result) => result.status === "rejected");
+    // Another replica was quicker, so what was seen says nothing about who trusts what.
+    if (failures.some(({ reason }) => reason instanceof ConflictError)) return false;
+    const [failure] = failures;
     const due = await advance(keyring, { hosts, now, isTrusted: !failure && stale.length === 0 });
     if (due) {
       await this.#store(due, secret);

@@ -1,0 +1,208 @@
+import fc from "fast-check";
+import jsonPatch from "fast-json-patch";
+import { defineKind } from "keelson";
+import { ConfigMap, Secret } from "keelson/kinds";
+import { defineConverter, defineMutator, defineValidator, webhookManifests } from "keelson/webhook";
+import { describe, expect, test } from "vitest";
+import { recordingLogger } from "../support/recording-logger.js";
+import { configMap, post, reviewText, widgetIn } from "./support.js";
+
+const base = { name: "test.example.com", for: ConfigMap };
+const validator = (validate, options = {}) => defineValidator({ ...base, validate, ...options });
+const mutator = (mutate) => defineMutator({ ...base, mutate });
+
+async function ask(webhook, body = reviewText(), logger = recordingLogger()) {
+  const response = await webhook.handle(body instanceof Request ? body : post(body), { logger });
+  expect(response.status).toBe(200);
+  return (await response.json()).response;
+}
+const patchOf = (response) => Buffer.from(response.patch ?? "W10=", "base64").toString();
+
+describe("admission", () => {
+  test("gathers denials and warnings, and echoes the uid", async () => {
+    const webhook = validator((_, { deny, warn }) => {
+      deny("one");
+      deny("two");
+      warn("old\nfield");
+    });
+    expect(await ask(webhook)).toEqual({
+      uid: "u1",
+      allowed: false,
+      status: { status: "Failure", code: 403, reason: "Forbidden", message: "one; two" },
+      warnings: ["old field"],
+    });
+  });
+
+  test("sends no patch when nothing changed", async () => {
+    const webhook = mutator((object) => (object.immutable = undefined));
+    expect(await ask(webhook)).toEqual({ uid: "u1", allowed: true });
+  });
+
+  test.each([
+    ["false", validator(() => false), /ctx.deny/],
+    ["a message", validator(() => "too big"), /ctx.deny/],
+    ["a copy", mutator((object) => ({ ...object, immutable: true })), /in place/],
+    ["a rounded integer", mutator((object) => (object.big = 2 ** 60)), /bigint/],
+  ])("fails closed on %s", async (_, webhook, remedy) => {
+    const logger = recordingLogger();
+    expect(await ask(webhook, reviewText(), logger)).toMatchObject({ allowed: false, status: { code: 500 } });
+    expect(logger.text("error")).toMatch(remedy);
+  });
+
+  test("a patch turns any object into its edited form", async () => {
+    const key = fc.constantFrom("a", "b", "a/b", "~0", "", "0", "-", "toJSON", "length");
+    const { value } = fc.letrec((tie) => ({
+      value: fc.oneof(
+        { maxDepth: 3 },
+        fc.constantFrom(null, 0, 1.5, true, "", 'q"\\'),
+        fc.array(tie("value"), { maxLength: 3 }),
+        fc.dictionary(key, tie("value"), { maxKeys: 3, noNullPrototype: true }),
+      ),
+    }));
+    await fc.assert(
+      fc.asyncProperty(value, value, async (before, after) => {
+        const object = { ...configMap(), unknown: [1], field: before };
+        const response = await ask(
+          mutator((edited) => void (edited.field = after)),
+          reviewText({ object }),
+        );
+        const { newDocument } = jsonPatch.applyPatch(
+          structuredClone(object),
+          JSON.parse(patchOf(response)),
+          true,
+        );
+        expect(newDocument).toEqual({ ...object, field: after });
+      }),
+      { seed: 1, numRuns: 200 },
+    );
+  });
+
+  test("keys named like JavaScript's own are only keys", async () => {
+    const object = configMap(JSON.parse('{"__proto__":"a","constructor":"b"}'));
+    const webhook = mutator(({ data }) => {
+      data["__proto__"] = "c";
+      delete data.constructor;
+      data.toString = "d";
+    });
+    expect(JSON.parse(patchOf(await ask(webhook, reviewText({ object }))))).toEqual([
+      { op: "remove", path: "/data/constructor" },
+      { op: "replace", path: "/data/__proto__", value: "c" },
+      { op: "add", path: "/data/toString", value: "d" },
+    ]);
+  });
+
+  test("integers past 2^53 keep their digits when they move", async () => {
+    const object = { ...configMap({ text: '\\" 9007199254740993' }), list: "LIST" };
+    const body = reviewText({ object }).replace('"LIST"', "[9007199254740993,-9223372036854775807]");
+    const webhook = mutator((edited) => {
+      expect(edited.data).toEqual(object.data);
+      edited.list.unshift(1);
+    });
+    const patch = patchOf(await ask(webhook, body));
+    expect(patch).toContain('"path":"/list/1","value":9007199254740993}');
+    expect(patch).toContain('"path":"/list/2","value":-9223372036854775807}');
+  });
+
+  test("a crash over a Secret shows its place and none of its data", async () => {
+    const object = { apiVersion: "v1", kind: "Secret", metadata: {}, data: { key: btoa("hunter2") } };
+    const webhook = validator((secret) => JSON.parse(atob(secret.data.key)), { for: Secret });
+    const logger = recordingLogger();
+    const response = await ask(webhook, reviewText({ object }), logger);
+    const { stack } = logger.lines[0].err;
+    expect(response.status.code).toBe(500);
+    expect(stack).toMatch(/SyntaxError[^]*handlers\.test\.ts/);
+    expect(JSON.stringify(response) + logger.text() + stack).not.toMatch(/hunter2|aHVudGVy/);
+  });
+
+  test.each([
+    ["broken JSON", '{"data": hunter2', /not complete JSON/],
+    ["deep nesting", "[".repeat(200_000) + "]".repeat(200_000), /nested too deeply/],
+    ["another kind of document", "null", /expected kind AdmissionReview/],
+    ["no uid", reviewText({ uid: 1 }), /request.uid/],
+    ["no object", reviewText({ object: null }), /request.object/],
+    ["no old object", reviewText({ operation: "UPDATE" }), /request.oldObject/],
+    ["an unknown operation", reviewText({ operation: "GET" }), /request.operation/],
+    ["another kind", reviewText({ object: { apiVersion: "v1", kind: "Pod" } }), /v1 ConfigMap only/],
+    ["another content type", post(reviewText(), { "content-type": "text/plain" }), /Content-Type/],
+  ])("refuses %s", async (_, body, message) => {
+    const logger = recordingLogger();
+    const { allowed, status } = await ask(
+      validator(() => {}),
+      body,
+      logger,
+    );
+    expect([allowed, status.code]).toEqual([false, 400]);
+    expect(status.message).toMatch(message);
+    expect(status.message + logger.text()).not.toContain("hunter2");
+  });
+
+  test("stops reading at 7 MiB", async () => {
+    let sentMiB = 0;
+    const pull = (controller) =>
+      ++sentMiB > 50 ? controller.close() : controller.enqueue(new Uint8Array(2 ** 20));
+    const { status } = await ask(
+      validator(() => {}),
+      post(new ReadableStream({ pull })),
+    );
+    expect(status).toMatchObject({ code: 413, message: expect.stringContaining("below 7 MiB") });
+    expect(sentMiB).toBeLessThan(10);
+  });
+
+  test.each([
+    [{ name: "short" }, /three or more parts/],
+    [{ lables: {} }, /unknown option "lables"/],
+    [{ for: defineKind({ apiVersion: "a.io/v1", kind: "A" }) }, /plural/],
+    [{ operations: ["create"] }, /CREATE, UPDATE/],
+    [{ timeoutMs: 31_000 }, /at most 30000/],
+    [{ failurePolicy: "ignore" }, /"Fail" or "Ignore"/],
+    [{ labels: "size>1" }, /matchConditions/],
+  ])("refuses the option %j", (options, message) => {
+    expect(() => validator(() => {}, options)).toThrow(message);
+  });
+});
+
+describe("conversion", () => {
+  const converter = defineConverter({ for: widgetIn("example.com") });
+  const widget = (size) => ({
+    apiVersion: "example.com/v1",
+    kind: "Widget",
+    metadata: { name: `w${size}` },
+    spec: { size },
+  });
+  const convert = (objects, logger = recordingLogger()) => {
+    const request = { uid: "u1", desiredAPIVersion: "example.com/v2", objects };
+    const review = { apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview", request };
+    return converter.handle(post(JSON.stringify(review)), { logger });
+  };
+
+  test("keeps the order", async () => {
+    const { response } = await (await convert([widget(2), widget(1)])).json();
+    expect(response).toMatchObject({ uid: "u1", result: { status: "Success" } });
+    expect(response.convertedObjects.map(({ spec }) => spec)).toEqual([{ replicas: 2 }, { replicas: 1 }]);
+  });
+
+  test("one failure fails all, and the log names the object", async () => {
+    const logger = recordingLogger();
+    const { response } = await (await convert([widget(1), widget(13)], logger)).json();
+    expect(response).toEqual({ uid: "u1", result: { status: "Failure", message: expect.any(String) } });
+    expect(logger.text("error")).toMatch(/unlucky.*w13/);
+  });
+
+  test("a malformed review is an HTTP 400", async () => {
+    const response = await convert([5]);
+    expect(response.status).toBe(400);
+    expect(await response.text()).toMatch(/request.objects of kind Widget/);
+  });
+
+  test("needs conversion functions", () => {
+    expect(() => defineConverter({ for: ConfigMap })).toThrow(/withVersion/);
+  });
+});
+
+test("manifests need one place to call, and distinct names", () => {
+  const webhook = validator(() => {});
+  expect(() => webhookManifests([webhook], { name: "a" })).toThrow(/either a service, or a url/);
+  expect(() => webhookManifests([webhook, webhook], { name: "a", url: "https://127.0.0.1" })).toThrow(
+    /Rename/,
+  );
+});
