@@ -1,9 +1,9 @@
-import type { Client } from "../client/client.js";
+import { Client } from "../client/client.js";
 import { UsageError } from "../core/errors.js";
 import { parseFields } from "../core/fields.js";
 import { checkKind, describeKind, type Kind, type MetadataOf, type ObjectOf } from "../core/kind.js";
 import { parseLabels } from "../core/labels.js";
-import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import { checkBoolean, checkFunction, checkNumber, checkOptions } from "../core/options.js";
 import { type HandleOwner, InformerHandle } from "./handle.js";
 import { type Informer, informerOptionNames, type InformerOptions } from "./informer.js";
 import { InformerPool } from "./informer-pool.js";
@@ -13,6 +13,8 @@ import type { SharedInformer } from "./shared-informer.js";
 export interface CacheOptions {
   /** `false` holds informers until `start()`. Default: true. */
   readonly autoStart?: boolean | undefined;
+  /** The `resyncMs` of informers that give none. Default: never. */
+  readonly resyncMs?: number | undefined;
 }
 
 export function checkInformerOptions(where: string, options: InformerOptions): void {
@@ -20,6 +22,9 @@ export function checkInformerOptions(where: string, options: InformerOptions): v
   parseLabels(options.labels);
   parseFields(options.fields);
   checkNumber(where, "resyncMs", options.resyncMs);
+  for (const name of ["metadataOnly", "managedFields", "shared"] as const) {
+    checkBoolean(where, name, options[name]);
+  }
   if (options.transform !== undefined) checkFunction(where, "transform", options.transform);
 }
 
@@ -28,11 +33,17 @@ export class Cache implements AsyncDisposable {
   readonly #pool: InformerPool;
   readonly #owner: HandleOwner;
   readonly #handles = new Set<InformerHandle>();
+  readonly #resyncMs: number | undefined;
   #stopObserving: (() => void) | undefined;
   #isClosed = false;
 
   constructor(client: Client, options: CacheOptions = {}) {
-    checkOptions("Cache", options, ["autoStart"]);
+    if (!(client instanceof Client))
+      throw new UsageError("Cache: give it a Client, as in new Cache(client).");
+    checkOptions("Cache", options, ["autoStart", "resyncMs"]);
+    checkBoolean("Cache", "autoStart", options.autoStart);
+    checkNumber("Cache", "resyncMs", options.resyncMs);
+    this.#resyncMs = options.resyncMs;
     this.#pool = new InformerPool(client);
     this.#owner = {
       pool: this.#pool,
@@ -78,7 +89,8 @@ export class Cache implements AsyncDisposable {
   /** @internal */
   open(kind: Kind, options: InformerOptions, gate?: NamespaceGate): InformerHandle {
     if (this.#isClosed) throw new UsageError(`Cannot watch ${describeKind(kind)}: the cache is closed.`);
-    const handle = new InformerHandle(this.#owner, kind, options, gate);
+    const resyncMs = options.resyncMs ?? this.#resyncMs;
+    const handle = new InformerHandle(this.#owner, kind, { ...options, resyncMs }, gate);
     this.#stopObserving ??= this.client.observeWrites(this.#pool.observeWrite);
     this.#handles.add(handle);
     handle.open();

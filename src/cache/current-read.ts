@@ -2,8 +2,8 @@ import { settlesWithin } from "../core/async.js";
 import { formatFields } from "../core/fields.js";
 import { formatLabels, type Selector } from "../core/labels.js";
 import type { KubeObject, Ref, StoredMeta } from "../core/object.js";
+import type { Expectation } from "./expectation.js";
 import type { SharedInformer } from "./shared-informer.js";
-import type { Expectation } from "./write-tracker.js";
 
 /** How long after a write a read still waits for the cache, before it asks the server instead. */
 const patienceMs = 2000;
@@ -51,7 +51,7 @@ export class CurrentRead {
     const { concerns } = this.#scope;
     return tracker.unmet(this.#scope).filter((expectation) => {
       if (expectation.recordedAt > this.#beganAt) return false;
-      if (!concerns || isDoubt(expectation) || !expectation.cause) return true;
+      if (!concerns || expectation.effect.type === "unknown" || !expectation.cause) return true;
       const states = [expectation.cause.written, store.get(expectation)?.metadata];
       return states.some((metadata) => metadata && concerns(metadata));
     });
@@ -63,8 +63,9 @@ export class CurrentRead {
     const newestAt = unmet.reduce((newest, { recordedAt }) => Math.max(newest, recordedAt), 0);
     const leftMs = newestAt + patienceMs - client.clock.now();
     this.#hasWaited = true;
-    if (leftMs <= 0 || unmet.some(isDoubt)) {
-      this.#fetched = await this.#fetch(unmet.filter(isDoubt), signal);
+    const doubts = unmet.filter((expectation) => tracker.isDoubt(expectation));
+    if (leftMs <= 0 || doubts.length > 0) {
+      this.#fetched = await this.#fetch(doubts, signal);
       return;
     }
     const met = Promise.all(unmet.map((expectation) => tracker.whenMet(expectation)));
@@ -77,20 +78,22 @@ export class CurrentRead {
     const { name, labels = [], namespace = this.#informer.namespace } = this.#scope;
     // A doubt about a whole namespace is settled only by a list of all of it.
     const settled = doubts.filter((doubt) => name === undefined || doubt.name === name);
-    const inScope = () =>
-      name === undefined ? store.list(namespace) : [store.get({ namespace, name }) ?? []].flat();
-    const cached = settled.length > 0 ? inScope() : [];
     const byName = name === undefined ? [] : [{ path: "metadata.name", equal: true, value: name }];
 
-    const fresh = await client.list(selection.kind, {
+    const pages = client.pages(selection.kind, {
       ...selection.request,
       labels: both(selection.request.labels, settled.length > 0 ? "" : formatLabels(labels)),
       fields: both(selection.request.fields, formatFields(byName)),
       namespace,
       signal,
     });
-    const objects = fresh.map((object) => selection.present(object, store.get(object.metadata)));
-    if (settled.length > 0) tracker.learn(settled, objects, cached);
+    const objects: KubeObject[] = [];
+    let resourceVersion = "";
+    for await (const page of pages) {
+      for (const object of page.items) objects.push(selection.present(object, store.get(object.metadata)));
+      resourceVersion = page.resourceVersion;
+    }
+    if (settled.length > 0) tracker.learn(settled, objects, resourceVersion);
     return objects;
   }
 
@@ -100,10 +103,6 @@ export class CurrentRead {
     const waitedMs = client.clock.now() - this.#beganAt;
     client.instruments.readWaited?.(selection.kind.kind, waitedMs, this.#fetched ? "server" : "cache");
   }
-}
-
-function isDoubt({ effect }: Expectation): boolean {
-  return effect.type === "unknown";
 }
 
 function both(selector: string | undefined, other: string): string | undefined {

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../core/json.js";
+import { type JsonObject, ownField } from "../core/json.js";
 
 /**
  * Deeply freezes freshly parsed JSON, in place, reusing each part of the frozen `like` that is equal.
@@ -36,10 +36,11 @@ function shareRecord(record: JsonObject, like: JsonObject | undefined): unknown 
   let size = 0;
   for (const key in record) {
     // An inherited `__proto__` must not be taken for a field.
-    const other = key === "__proto__" ? undefined : like?.[key];
+    const other = key === "__proto__" ? ownField(like, key) : like?.[key];
     const shared = share(record[key], other);
     record[key] = shared;
-    if (shared !== other || other === undefined) equal = false;
+    // A transform may drop a field by setting it to `undefined`.
+    if (shared !== other || (other === undefined && !(like && key in like))) equal = false;
     size++;
   }
   return equal && like && Object.keys(like).length === size ? like : Object.freeze(record);

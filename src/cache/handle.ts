@@ -2,13 +2,14 @@ import { deferred, ignore, LinkedAbort, onAbort } from "../core/async.js";
 import { UsageError } from "../core/errors.js";
 import { describeKind, type Kind } from "../core/kind.js";
 import { matchesLabels, parseLabels, type Selector } from "../core/labels.js";
-import { keyOf, type KubeObject, type Ref, refOf, type StoredMeta } from "../core/object.js";
+import { type KubeObject, type Ref, type StoredMeta } from "../core/object.js";
 import { checkFunction, checkOptions } from "../core/options.js";
 import type { Write } from "../core/writes.js";
 import { Coverage } from "./coverage.js";
 import { CurrentRead, type ReadScope } from "./current-read.js";
 import type { IndexFunction, Informer, InformerEvent, InformerOptions, OwnWrites } from "./informer.js";
 import type { InformerPool } from "./informer-pool.js";
+import { checkListedNamespace, inOnlyNamespace, toRef } from "./lookup.js";
 import type { NamespaceGate } from "./namespaces.js";
 import { ObjectIndex } from "./object-index.js";
 import { Selection } from "./selection.js";
@@ -89,7 +90,10 @@ export class InformerHandle implements Informer {
   }
 
   readonly writes: OwnWrites = {
-    has: (ref) => this.memberFor(ref.namespace)?.tracker.has(ref) ?? false,
+    has: (target) => {
+      const ref = this.#resolve(target);
+      return this.memberFor(ref.namespace)?.tracker.has(ref) ?? false;
+    },
     isStale: (object) => this.memberFor(object.metadata.namespace)?.tracker.isStale(object) ?? false,
     isOwn: async (event) => this.isEchoOf(event, () => true),
   };
@@ -105,6 +109,7 @@ export class InformerHandle implements Informer {
 
   list(options: Parameters<Informer["list"]>[0] = {}): KubeObject[] {
     checkOptions("informer.list", options, ["namespace", "labels"]);
+    checkListedNamespace(options.namespace);
     const namespace = this.isNamespaced ? options.namespace : undefined;
     return this.#query({ namespace, labels: parseLabels(options.labels) });
   }
@@ -254,7 +259,7 @@ export class InformerHandle implements Informer {
     const members = this.#syncedMembers(namespace);
     const candidates = index
       ? this.index(index.name).get(index.value)
-      : members.flatMap(({ store }) => store.list(namespace));
+      : members.flatMap(({ store }) => store.list(namespace, labels));
     return candidates.filter(
       ({ metadata }) =>
         (namespace === undefined || metadata.namespace === namespace) &&
@@ -262,25 +267,20 @@ export class InformerHandle implements Informer {
     );
   }
 
-  /** A name without a namespace will do where the handle watches only one. */
   #resolve(target: Ref | string): Ref {
-    const ref = typeof target === "string" ? refOf(target) : target;
+    const ref = toRef(target);
     if (!this.isNamespaced) return { name: ref.name };
     if (ref.namespace || !this.#isSynced) return ref;
-    const { namespace } = this.#options;
-    if (typeof namespace === "string") return { namespace, name: ref.name };
-    throw new UsageError(
-      `${this.selection.kind.kind} is namespaced, so say in which to find "${keyOf(ref)}".`,
-    );
+    return inOnlyNamespace(this.selection.kind.kind, ref.name, this.#options.namespace);
   }
 
+  /** A namespace that is chosen later joins the whole once it is listed, so it cannot break reads of the rest. */
   #syncedMembers(namespace: string | undefined): SharedInformer[] {
     this.#closed.signal.throwIfAborted();
     const member = this.memberFor(namespace);
-    const members = member ? [member] : namespace === undefined ? this.members : [];
-    const unsynced = members.find(({ isSynced }) => !isSynced);
-    if (this.#isSynced && !unsynced) return members;
-    const name = this.selection.describe(unsynced?.namespace);
+    if (this.#isSynced && member?.isSynced) return [member];
+    if (this.#isSynced && !member) return namespace === undefined ? this.members : [];
+    const name = this.selection.describe(member?.namespace);
     throw new Error(`The informer for ${name} has not synced yet. Await its "synced" before you read it.`);
   }
 }

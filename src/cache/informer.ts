@@ -17,7 +17,7 @@ export interface InformerOptions<T = KubeObject> {
   readonly managedFields?: boolean | undefined;
   /** Trims each object before it is stored. It may change its argument, but not the object's identity. */
   readonly transform?: ((object: Draft<T>) => T) | undefined;
-  /** How often this handle's subscribers get every cached object again. Default: never. */
+  /** How often this handle's subscribers get every cached object again. 0 is never. Default: the cache's. */
   readonly resyncMs?: number | undefined;
   /** `false` gives this handle a watch and a store of its own. Default: true. */
   readonly shared?: boolean | undefined;
@@ -54,7 +54,7 @@ export type IndexFunction<T = KubeObject> = (
 /** What an informer knows of the writes made through its client and the clients derived from it. */
 export interface OwnWrites<T = KubeObject> {
   /** Whether this process wrote the object and the cache has yet to see that. */
-  has(ref: Ref): boolean;
+  has(ref: Ref | string): boolean;
   /** Whether a copy is older than a write of this process, or than what the cache holds now. */
   isStale(object: T): boolean;
   /** Whether an event is the echo of a write of this process. It waits for a reply that the event overtook. */

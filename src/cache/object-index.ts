@@ -33,13 +33,13 @@ export class ObjectIndex {
   }
 
   apply({ type, object }: InformerEvent): void {
-    const { uid } = object.metadata;
-    const filed = this.#filedUnder.get(uid);
+    const key = keyOf(object.metadata);
+    const filed = this.#filedUnder.get(key);
     if (filed) for (const value of filed.values) this.#objects.delete(value, filed.object);
 
     const values = type === "delete" ? [] : this.valuesOf(object);
     for (const value of values) this.#objects.add(value, object);
-    if (values.length > 0) this.#filedUnder.set(uid, { object, values });
-    else this.#filedUnder.delete(uid);
+    if (values.length > 0) this.#filedUnder.set(key, { object, values });
+    else this.#filedUnder.delete(key);
   }
 }

@@ -1,4 +1,5 @@
 import type { Client } from "../client/client.js";
+import { ConnectionError } from "../client/connection-error.js";
 import { LinkedAbort } from "../core/async.js";
 import { type Backoff, backoffMs, pause } from "../core/clock.js";
 import { ApiError, KindNotServedError, NotFoundError, toError } from "../core/errors.js";
@@ -43,6 +44,10 @@ const silenceMs = { pinged: 90_000, unpinged: 25_000, listing: 10_000 };
 const quietWatchMs = 20_000;
 /** A watch from a version that the server has not reached gets no error, and no bookmark either. */
 const suspiciousSilenceMs = 80_000;
+/** So many watches in a row that end with nothing said mean that something between us cannot stream. */
+const suspiciousEmptyWatches = 50;
+/** Without pings, the kept-alive sockets may have died with a silent watch's. These tries outlast them. */
+const hastyOpens = { count: 6, limitMs: 4000 };
 
 /** Lists and watches one selection for ever, and heals from every failure. */
 export class Reflector {
@@ -55,6 +60,7 @@ export class Reflector {
   #missingVerdicts = 0;
   #heardAt = 0;
   #keepWatchShort = false;
+  #hastyOpensLeft = 0;
 
   constructor(client: Client, target: ReflectorTarget) {
     this.#client = client;
@@ -104,10 +110,11 @@ export class Reflector {
     } else if (code !== undefined && code !== 429 && code !== 401) {
       this.#next = "list";
     } else if (this.#next === "watch" && code === undefined) {
-      this.#next = "check version";
+      // An event that cannot be read would come again from the same version.
+      this.#next = error instanceof ConnectionError ? "check version" : "list";
     }
-    // An expired version is routine, unless it keeps happening.
-    if (code !== 410 || this.#failures > 2) this.#target.health.failed(error);
+    // An expired version is routine, and so is the 429 of a new CRD, unless they keep happening.
+    if ((code !== 410 && code !== 429) || this.#failures > 2) this.#target.health.failed(error);
     const askedSeconds = error instanceof ApiError ? error.status.details?.retryAfterSeconds : undefined;
     return Math.max(delayMs, Math.min(askedSeconds ?? 0, 60) * 1000);
   }
@@ -150,9 +157,16 @@ export class Reflector {
     const stream = new LinkedAbort(signal);
     const state: { openedAt?: number; pinged?: boolean; heard?: boolean } = {};
     const watchdog = new Watchdog(clock, () => {
-      this.#keepWatchShort = !state.pinged;
+      if (state.openedAt !== undefined) {
+        this.#keepWatchShort = !state.pinged;
+        this.#hastyOpensLeft = state.pinged ? 0 : hastyOpens.count;
+      } else {
+        this.#hastyOpensLeft--;
+        health.failed(new ConnectionError(`A new watch got no answer within ${hastyOpens.limitMs} ms.`));
+      }
       stream.abort();
     });
+    if (this.#hastyOpensLeft > 0) watchdog.arm(hastyOpens.limitMs);
     const follow = () => {
       watchdog.arm(state.pinged ? silenceMs.pinged : silenceMs.unpinged);
       health.watching();
@@ -168,6 +182,7 @@ export class Reflector {
         signal: stream.signal,
         onOpen: ({ pinged }) => {
           Object.assign(state, { openedAt: clock.now(), pinged });
+          this.#hastyOpensLeft = 0;
           if (listing) watchdog.arm(silenceMs.listing);
           else follow();
         },
@@ -191,7 +206,8 @@ export class Reflector {
       }
     } catch (error) {
       // A stream that was cut is resumed like one that ended.
-      if (state.openedAt === undefined || error instanceof ApiError) throw error;
+      const isOpen = state.openedAt !== undefined;
+      if (!stream.signal.aborted && !(isOpen && error instanceof ConnectionError)) throw error;
     } finally {
       watchdog.stop();
       stream.abort();
@@ -201,8 +217,15 @@ export class Reflector {
       }
     }
 
-    if (listing || signal.aborted) return;
-    if (clock.now() - this.#heardAt > suspiciousSilenceMs) this.#next = "check version";
+    if (listing || signal.aborted || state.openedAt === undefined) return;
+    // Servers without a watch cache send no bookmarks, which would do this.
+    if (this.#emptyWatches === 0) this.#target.progress(this.#target.resourceVersion);
+    if (clock.now() - this.#heardAt > suspiciousSilenceMs) {
+      if (this.#emptyWatches >= suspiciousEmptyWatches) {
+        throw new Error("Every watch ends at once. Check that the proxies on the way pass on streams.");
+      }
+      this.#next = "check version";
+    }
     if (!state.heard) await pause(clock, backoffMs(clock, reopenBackoff, ++this.#emptyWatches), signal);
   }
 

@@ -1,4 +1,6 @@
+import { ignore, isThenable } from "../core/async.js";
 import { type FieldSelector, formatFields, matchesFields, parseFields } from "../core/fields.js";
+import { isDictionary } from "../core/json.js";
 import { describeKind, type Kind } from "../core/kind.js";
 import { formatLabels, matchesLabels, parseLabels, type Selector } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
@@ -76,12 +78,13 @@ export class Selection {
     let result = object;
     try {
       const transformed: unknown = this.transform(object as Parameters<typeof this.transform>[0]);
-      if (typeof transformed !== "object" || !transformed) throw new TypeError("It must return the object");
-      result = transformed as KubeObject;
+      if (isThenable(transformed)) transformed.then(ignore, ignore);
+      if (!isDictionary(transformed)) throw new TypeError("It must return the object, and cannot be async");
+      result = transformed as Partial<KubeObject> as KubeObject;
     } catch (err) {
       this.#log.error(
         { err, kind, object: keyOf(identity) },
-        "A transform failed, so the object is kept whole",
+        "A transform failed, so the object is kept as the transform left it",
       );
     }
     return { ...result, apiVersion, kind, metadata: { ...result.metadata, ...identity } };

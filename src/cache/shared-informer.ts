@@ -101,7 +101,10 @@ export class SharedInformer implements ReflectorTarget {
   change(type: "ADDED" | "MODIFIED" | "DELETED", fresh: KubeObject): void {
     const previous = this.store.get(fresh.metadata);
     this.resourceVersion = fresh.metadata.resourceVersion;
-    if (type === "DELETED" && !previous) return;
+    if (type === "DELETED" && !previous) {
+      this.tracker.advance();
+      return;
+    }
 
     const object = this.selection.present(fresh, previous ?? this.#lastAdded);
     if (!previous) this.#lastAdded = object;
@@ -110,6 +113,7 @@ export class SharedInformer implements ReflectorTarget {
     const events =
       type === "DELETED" ? [{ type: "delete", object } as const] : eventsBetween(previous, object);
     for (const event of events) this.tracker.observe(event);
+    this.tracker.advance();
     this.#publish(events);
   }
 

@@ -5,24 +5,11 @@ import { MultiMap } from "../core/multimap.js";
 import { keyOf, type KubeObject, type Ref } from "../core/object.js";
 import { isOlder, isOrdered } from "../core/resource-version.js";
 import type { Write, WriteOutcome } from "../core/writes.js";
+import { contradicts, type Effect, type Expectation, VersionOrder } from "./expectation.js";
 import type { InformerEvent } from "./informer.js";
 import type { OwnWrite } from "./own-write.js";
 import type { Selection } from "./selection.js";
-import type { Store } from "./store.js";
-
-type Effect =
-  /** The object has this version. If it is outside the selectors, no event may ever say so. */
-  | { readonly type: "version"; readonly resourceVersion: string; readonly selected: boolean }
-  | { readonly type: "gone"; readonly uid: string }
-  /** The write may or may not have happened. Only the server can tell. */
-  | { readonly type: "unknown" };
-
-/** Something that this process knows and the cache may not yet. An empty name stands for a whole namespace. */
-export interface Expectation extends Ref {
-  readonly effect: Effect;
-  readonly recordedAt: number;
-  readonly cause: OwnWrite | undefined;
-}
+import { Store } from "./store.js";
 
 interface TrackedCache {
   readonly selection: Selection;
@@ -43,6 +30,7 @@ export class WriteTracker {
   readonly #clock: Clock;
   readonly #inFlight: ReadonlySet<OwnWrite>;
   readonly #expected = new MultiMap<string, Expectation>();
+  readonly #byVersion = new VersionOrder();
   /** The expectations that the cache contradicts now, each with a promise if a read waits for it. */
   readonly #unmet = new Map<Expectation, Deferred<void> | undefined>();
   readonly #suspects = new WeakMap<InformerEvent, OwnWrite[]>();
@@ -69,7 +57,8 @@ export class WriteTracker {
     if (outcome.type === "stored" && resourceVersion !== undefined) {
       // A Scale shows neither the labels nor the fields that selectors look at.
       const selected = subresource === "scale" ? undefined : this.#cache.selection.matches(outcome.object);
-      this.#expectVersion(ref, resourceVersion, selected ?? true, own);
+      const effect = { type: "version", resourceVersion, selected: selected ?? true } as const;
+      this.#expect(ref, isOrdered(resourceVersion) ? effect : { type: "unknown" }, own);
     } else if (uid === undefined) {
       this.#expect(ref, { type: "unknown" }, own);
     } else if (this.#deletedEarly.get(own) !== uid) {
@@ -98,25 +87,27 @@ export class WriteTracker {
       if (event.type === "delete" && effect.type === "gone" && effect.uid === uid) this.#forget(expectation);
       else this.#review(expectation);
     }
+    if (event.type !== "delete") this.#expectIfGhost(event.object);
     if (suspects.length > 0) this.#suspects.set(event, suspects);
+  }
+
+  /** Called after each change. The watch has passed these versions, whether or not it showed them. */
+  advance(): void {
+    for (const expectation of this.#byVersion.takeUpTo(this.#cache.resourceVersion))
+      this.#forget(expectation);
   }
 
   /** A consistent list holds every write that ended before it began, even if versions have since gone back. */
   listed(beganAt: number): void {
-    for (const expectation of this.#expected.values()) {
-      if (expectation.recordedAt < beganAt) this.#forget(expectation);
-      else this.#review(expectation);
-    }
+    this.#reviewAll(({ recordedAt }) => recordedAt < beganAt);
   }
 
-  /** Called when a bookmark shows the watch to be current. */
+  /** Called when the watch is seen to be current. */
   sweep(): void {
-    for (const expectation of this.#expected.values()) {
+    this.#reviewAll((expectation) => {
       const isOld = this.#clock.now() - expectation.recordedAt > forgetAfterMs;
-      const isReadWorthy = this.#unmet.has(expectation) && expectation.effect.type !== "unknown";
-      if (isOld && !isReadWorthy) this.#forget(expectation);
-      else this.#review(expectation);
-    }
+      return isOld && (!this.#unmet.has(expectation) || this.isDoubt(expectation));
+    });
   }
 
   has(ref: Ref): boolean {
@@ -126,12 +117,13 @@ export class WriteTracker {
   isStale(copy: KubeObject): boolean {
     const { resourceVersion, uid } = copy.metadata;
     for (const { effect } of this.#expected.get(keyOf(copy.metadata))) {
-      if (effect.type === "unknown" || contradicts(copy, effect)) return true;
+      if (contradicts(copy, effect)) return true;
     }
     // What the cache has caught up with is forgotten here, but then the store shows it.
     if (isOlder(this.#cache.resourceVersion, resourceVersion)) return false;
     const cached = this.#cache.store.get(copy.metadata)?.metadata;
-    return cached?.uid !== uid || cached.resourceVersion !== resourceVersion;
+    if (cached?.uid !== uid || cached.resourceVersion !== resourceVersion) return true;
+    return this.unmet(cached).length > 0;
   }
 
   /** Whether an event echoes one of the writes that `counts` accepts. A promise only if it overtook a reply. */
@@ -166,29 +158,77 @@ export class WriteTracker {
   }
 
   /**
-   * Replaces doubts by what a later read from the server found in their place: `found` are the objects that it
-   * gave, and `cached` those that the cache holds for the same question.
+   * Whether only the server can settle it. A deletion has no version, so a namesake in the cache may be from
+   * before it or from after.
    */
-  learn(doubts: readonly Expectation[], found: readonly KubeObject[], cached: readonly KubeObject[]): void {
-    const alive = new Set(found.map(({ metadata }) => metadata.uid));
-    for (const { metadata } of found)
-      this.#expectVersion(metadata, metadata.resourceVersion, true, undefined);
-    for (const { metadata } of cached) {
-      if (alive.has(metadata.uid) || this.#cache.store.get(metadata)?.metadata.uid !== metadata.uid) continue;
-      this.#expect(metadata, { type: "gone", uid: metadata.uid }, undefined);
+  isDoubt(expectation: Expectation): boolean {
+    const { effect } = expectation;
+    if (effect.type !== "gone") return effect.type === "unknown";
+    const cached = this.#cache.store.get(expectation);
+    return cached !== undefined && cached.metadata.uid !== effect.uid;
+  }
+
+  /** Replaces doubts by what a later list from the server, which covered them all, found in their place. */
+  learn(doubts: readonly Expectation[], found: readonly KubeObject[], resourceVersion: string): void {
+    // Versions without an order cannot say when the cache has caught up.
+    if (!isOrdered(resourceVersion)) return;
+    const listed = new Store();
+    for (const object of found) listed.set(object);
+    const absent = { type: "version", resourceVersion, selected: false } as const;
+    const present = ({ metadata }: KubeObject) =>
+      ({ type: "version", resourceVersion: metadata.resourceVersion, selected: true }) as const;
+
+    for (const doubt of doubts.filter((each) => this.#isKept(each))) {
+      const expect = (ref: Ref, effect: Effect) => this.#expect(ref, effect, undefined, doubt.recordedAt);
+      if (doubt.name) {
+        const object = listed.get(doubt);
+        expect(doubt, object ? present(object) : absent);
+      } else {
+        const objects = listed.list(doubt.namespace);
+        const alive = new Set(objects.map(({ metadata }) => metadata.uid));
+        for (const object of objects) expect(object.metadata, present(object));
+        for (const { metadata } of this.#cache.store.list(doubt.namespace)) {
+          if (!alive.has(metadata.uid)) expect(metadata, absent);
+        }
+        expect(doubt, { ...absent, alive });
+      }
+      this.#forget(doubt);
     }
-    for (const doubt of doubts) this.#forget(doubt);
   }
 
-  #expectVersion(ref: Ref, resourceVersion: string, selected: boolean, cause: OwnWrite | undefined): void {
-    if (isOrdered(resourceVersion)) this.#expect(ref, { type: "version", resourceVersion, selected }, cause);
-    else if (cause) this.#expect(ref, { type: "unknown" }, cause);
+  /** An object that a list of its namespace no longer had can still arrive, ahead of its delete. */
+  #expectIfGhost({ metadata }: KubeObject): void {
+    const { namespace, uid } = metadata;
+    for (const { effect, recordedAt } of this.#expected.get(keyOf({ namespace, name: "" }))) {
+      if (effect.type !== "version" || effect.alive?.has(uid)) continue;
+      this.#expect(metadata, effect, undefined, recordedAt);
+    }
   }
 
-  #expect({ namespace, name }: Ref, effect: Effect, cause: OwnWrite | undefined): void {
-    const expectation = { namespace, name, effect, cause, recordedAt: this.#clock.now() };
+  #expect(
+    { namespace, name }: Ref,
+    effect: Effect,
+    cause: OwnWrite | undefined,
+    recordedAt = this.#clock.now(),
+  ): void {
+    const expectation = { namespace, name, effect, cause, recordedAt };
     this.#expected.add(keyOf(expectation), expectation);
     this.#review(expectation);
+    if (effect.type === "version" && this.#isKept(expectation)) {
+      this.#byVersion.add(effect.resourceVersion, expectation);
+    }
+  }
+
+  #isKept(expectation: Expectation): boolean {
+    return this.#expected.get(keyOf(expectation)).has(expectation);
+  }
+
+  #reviewAll(isObsolete: (expectation: Expectation) => boolean): void {
+    for (const expectation of this.#expected.values()) {
+      if (isObsolete(expectation)) this.#forget(expectation);
+      else this.#review(expectation);
+    }
+    this.#byVersion.retain((expectation) => this.#isKept(expectation));
   }
 
   #review(expectation: Expectation): void {
@@ -199,7 +239,7 @@ export class WriteTracker {
     }
     const cached = this.#cache.store.get(expectation);
     const isUnmet =
-      effect.type === "unknown" ||
+      this.isDoubt(expectation) ||
       (effect.type === "version" && effect.selected) ||
       (cached !== undefined && contradicts(cached, effect));
     // A met one is still kept: an older event that is on its way can contradict it again.
@@ -216,10 +256,4 @@ export class WriteTracker {
     this.#release(expectation);
     this.#expected.delete(keyOf(expectation), expectation);
   }
-}
-
-function contradicts({ metadata }: KubeObject, effect: Exclude<Effect, { type: "unknown" }>): boolean {
-  return effect.type === "gone"
-    ? metadata.uid === effect.uid
-    : isOlder(metadata.resourceVersion, effect.resourceVersion);
 }

@@ -70,7 +70,9 @@ export class LinkedAbort {
   constructor(...parents: (AbortSignal | undefined)[]) {
     // Many waits rightly share one signal, and Node would warn of a leak past ten.
     setMaxListeners(0, this.signal);
-    for (const parent of parents) this.#links.push(onAbort(parent, () => this.abort(parent?.reason)));
+    for (const parent of parents) {
+      if (!this.signal.aborted) this.#links.push(onAbort(parent, () => this.abort(parent?.reason)));
+    }
   }
 
   get signal(): AbortSignal {

@@ -1,5 +1,5 @@
 import { UsageError } from "./errors.js";
-import { isRecord, ownField } from "./json.js";
+import { isDictionary, isRecord, ownField } from "./json.js";
 import type { StringMap } from "./object.js";
 
 /** A field selector string such as `spec.nodeName=a,status.phase!=Failed`, or a map of required values. */
@@ -16,7 +16,7 @@ const pathPattern = /^[\w.-]+$/;
 export function parseFields(fields: Fields | undefined): FieldSelector {
   if (fields === undefined) return [];
   if (typeof fields === "string") return (fields.match(/(?:\\[^]?|[^\\,])+/g) ?? []).map(parseTerm);
-  if (!isRecord(fields)) throw invalid("a value that is neither a string nor a map");
+  if (!isDictionary(fields)) throw invalid("a value that is neither a string nor a plain object");
   return Object.entries<unknown>(fields).map(([path, value]) => {
     if (!pathPattern.test(path) || typeof value !== "string") throw invalid(`the entry "${path}"`);
     return { path, equal: true, value };

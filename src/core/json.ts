@@ -6,6 +6,11 @@ export function isRecord(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** A record whose entries are its fields. A Map or a promise has none, and would pass for an empty one. */
+export function isDictionary(value: unknown): value is JsonObject {
+  return Object.prototype.toString.call(value) === "[object Object]";
+}
+
 /** Keys are users' text: a ConfigMap may well have one named `constructor`. */
 export function ownField<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;

@@ -1,5 +1,5 @@
 import { UsageError } from "./errors.js";
-import { isRecord, ownField } from "./json.js";
+import { isDictionary, ownField } from "./json.js";
 import type { StringMap } from "./object.js";
 import { checkOptions } from "./options.js";
 
@@ -123,7 +123,7 @@ function requirement(
 }
 
 function fromObject(labels: StringMap | LabelSelector): Requirement[] {
-  if (!isRecord(labels) || labels instanceof Map) {
+  if (!isDictionary(labels)) {
     throw invalid("give a string, a plain object of labels, or { matchLabels, matchExpressions }");
   }
   const fromMap = (map: object) => Object.entries(map).map(([key, value]) => requirement(key, "In", [value]));
@@ -134,7 +134,12 @@ function fromObject(labels: StringMap | LabelSelector): Requirement[] {
 
   checkOptions("Invalid label selector", labels, ["matchLabels", "matchExpressions"]);
   const { matchLabels, matchExpressions } = labels as LabelSelector;
-  const expressions = (matchExpressions ?? []).map(({ key, operator, values }) => {
+  if (!isDictionary(matchLabels ?? {})) throw invalid("matchLabels must be a plain object of labels");
+  if (!Array.isArray(matchExpressions ?? [])) throw invalid("matchExpressions must be an array");
+  const expressions = (matchExpressions ?? []).map((expression) => {
+    checkOptions("Invalid label selector: matchExpressions", expression, ["key", "operator", "values"]);
+    const { key, operator, values } = expression;
+    if (!Array.isArray(values ?? [])) throw invalid(`the values for "${key}" must be an array`);
     const takesValues = operator === "In" || operator === "NotIn";
     if (!takesValues && operator !== "Exists" && operator !== "DoesNotExist") {
       throw invalid(`unknown operator "${operator}". Use In, NotIn, Exists or DoesNotExist`);

@@ -27,6 +27,12 @@ export function checkNumber(
   );
 }
 
+/** Accepts `undefined`, which stands for the default. */
+export function checkBoolean(where: string, name: string, value: unknown): void {
+  if (value === undefined || typeof value === "boolean") return;
+  throw new UsageError(`${where}: ${name} must be true or false.`);
+}
+
 export function checkFunction(where: string, name: string, value: unknown): void {
   if (typeof value !== "function") throw new UsageError(`${where}: ${name} must be a function.`);
 }

@@ -1,17 +1,19 @@
 import { pino } from "pino";
+import { ignore } from "../core/async.js";
 import type { Logger } from "../core/logger.js";
-import { formatForTerminal } from "./terminal-format.js";
+import { formatForTerminal, unicodeEscape } from "./terminal-format.js";
 
 const levels = ["debug", "info", "warn", "error", "silent"];
+const formats = ["text", "json"];
 
 /**
  * Logs to standard error: readable lines on a terminal, JSON lines otherwise.
  * KEELSON_LOG sets the level, and KEELSON_LOG_FORMAT (`text` or `json`) the form.
  */
 export function defaultLogger(): Logger {
-  const { KEELSON_LOG: level = "info", KEELSON_LOG_FORMAT: format } = process.env;
+  const { KEELSON_LOG: level = "", KEELSON_LOG_FORMAT: format = "" } = process.env;
   const { stderr } = process;
-  const readable = format ? format === "text" : stderr.isTTY;
+  const readable = formats.includes(format) ? format === "text" : stderr.isTTY;
   const colour = stderr.isTTY && stderr.hasColors();
   const logger = pino(
     {
@@ -21,10 +23,28 @@ export function defaultLogger(): Logger {
       formatters: { level: (label) => ({ level: label }) },
       serializers: { err: describeError },
     },
-    { write: (line) => stderr.write(readable ? formatForTerminal(line, colour) : line) },
+    { write: (line) => write(readable ? formatForTerminal(line, colour) : escapeForJson(line)) },
   );
-  if (!levels.includes(level)) logger.warn(`KEELSON_LOG is "${level}". Use one of: ${levels.join(", ")}.`);
+  const checkSetting = (name: string, value: string, known: string[]) => {
+    if (value && !known.includes(value))
+      logger.warn(`${name} is "${value}". Use one of: ${known.join(", ")}.`);
+  };
+  checkSetting("KEELSON_LOG", level, levels);
+  checkSetting("KEELSON_LOG_FORMAT", format, formats);
   return logger;
+}
+
+/** A pipe whose reader has gone must not end the process. The stream emits its error after the callback. */
+function write(text: string): void {
+  const { stderr } = process;
+  stderr.write(text, (error) => {
+    if (error && stderr.listenerCount("error") === 0) stderr.once("error", ignore);
+  });
+}
+
+/** JSON leaves these control characters as they are, and JSON logs reach terminals too. */
+function escapeForJson(line: string): string {
+  return line.replace(/[\x7f-\x9f\u2028\u2029\p{Bidi_Control}]/gu, unicodeEscape);
 }
 
 /** Leaves out an error's other fields: HTTP libraries hang whole requests there, credentials included. */

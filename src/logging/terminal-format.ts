@@ -1,24 +1,25 @@
 import { styleText } from "node:util";
+import { isRecord, type JsonObject } from "../core/json.js";
 
-interface Line {
-  readonly time: string;
-  readonly level: keyof typeof levelColours;
-  readonly msg?: string;
-  readonly controller?: string;
-  readonly object?: string;
-  readonly err?: { readonly type?: string; readonly message?: string; readonly stack?: string };
-}
+type Style = Parameters<typeof styleText>[0];
 
-const levelColours = { debug: "gray", info: "green", warn: "yellow", error: "red" } as const;
+const levelColours: Partial<Record<string, Style>> = {
+  debug: "gray",
+  info: "green",
+  warn: "yellow",
+  error: "red",
+};
 
 /** Errors whose stack points at a bug. For the others the message says it all. */
-const bugTypes = ["TypeError", "RangeError", "ReferenceError", "SyntaxError", "UsageError"];
+const bugTypes: unknown[] = ["TypeError", "RangeError", "ReferenceError", "SyntaxError", "UsageError"];
 
 /** Turns one JSON log line into `12:00:00 INFO  controller object message key=value`. */
 export function formatForTerminal(json: string, colour: boolean): string {
-  const { time, level, msg, controller, object, err, ...fields } = JSON.parse(json) as Line;
-  const paint = (style: Parameters<typeof styleText>[0], text: string) =>
-    colour && text ? styleText(style, text) : text;
+  // Users' fields may have any name and type. Those named like these two come later in the line.
+  const [head = "", level = "", time = ""] = /^\{"level":"(\w+)","time":"([^"]+)",?/.exec(json) ?? [];
+  const { msg, controller, object, err, ...fields } = JSON.parse(`{${json.slice(head.length)}`) as JsonObject;
+  const paint = (style: Style, text: string) =>
+    colour && text ? styleText(style, text, { validateStream: false }) : text;
 
   const details = Object.entries(fields).map(([name, value]) => {
     const isWord = typeof value === "string" && /^\S+$/.test(value);
@@ -26,18 +27,37 @@ export function formatForTerminal(json: string, colour: boolean): string {
   });
   const parts = [
     paint("gray", new Date(time).toTimeString().slice(0, 8)),
-    paint(levelColours[level], level.toUpperCase().padEnd(5)),
-    paint("cyan", printable([controller, object].filter(Boolean).join(" "))),
-    printable([msg, err?.message].filter(Boolean).join(": ")),
+    paint(levelColours[level] ?? "red", level.toUpperCase().padEnd(5)),
+    paint("cyan", joined([controller, object], " ")),
+    joined([msg, isRecord(err) ? (err.message ?? err) : err], ": "),
     paint("gray", printable(details.join(" "))),
   ];
-  const frames = bugTypes.includes(err?.type ?? "") ? (err?.stack?.match(/^ +at .*/gm) ?? []) : [];
-  return [parts.filter(Boolean).join(" "), ...frames.map(printable), ""].join("\n");
+  return [parts.filter(Boolean).join(" "), ...framesOf(err).map(printable), ""].join("\n");
 }
 
-/** Text from the cluster must not move the cursor or forge a line. */
+function joined(values: readonly unknown[], separator: string): string {
+  const texts = values
+    .filter(Boolean)
+    .map((each) => (typeof each === "string" ? each : JSON.stringify(each)));
+  return printable(texts.join(separator));
+}
+
+function framesOf(err: unknown): string[] {
+  if (!isRecord(err) || !bugTypes.includes(err.type) || typeof err.stack !== "string") return [];
+  // The stack starts with the message, whose lines must not pass for frames.
+  const stack = typeof err.message === "string" ? err.stack.replace(err.message, "") : err.stack;
+  return stack.match(/^ +at .*/gm) ?? [];
+}
+
+/** Text from the cluster must not move the cursor, forge a line or reorder one. */
 export function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, (character) =>
-    character === "\n" ? "\\n" : `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`,
-  );
+  return text
+    .replace(/\p{Cc}/gu, (character) =>
+      character === "\n" ? "\\n" : `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`,
+    )
+    .replace(/[\u2028\u2029\p{Bidi_Control}]/gu, unicodeEscape);
+}
+
+export function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

@@ -145,8 +145,8 @@ export class WorkQueue {
     return delayed;
   }
 
-  #makeReady(key: string, priority: Priority): void {
-    this.#cancelDelay(key);
+  #makeReady(key: string, wanted: Priority): void {
+    const priority = higher(wanted, this.#cancelDelay(key)?.priority);
     this.#heldUntil.delete(key);
     const run = this.#running.get(key);
     if (run) {
