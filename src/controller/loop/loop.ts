@@ -172,7 +172,7 @@ export class Loop {
 
   async #work(key: string): Promise<void> {
     const tenure = this.#tenureOf(key);
-    if (tenure) {
+    if (tenure && isHeld(tenure)) {
       const done = this.#run(key, tenure);
       this.#runs.set(key, { tenure, done });
       await done;
@@ -247,4 +247,14 @@ export class Loop {
 
 function isOwnDeletion(trigger: Trigger): boolean {
   return trigger.type === "change" && trigger.relation === "for" && trigger.event.type === "delete";
+}
+
+/** After a stall, a run can come up before the timer that ends its Lease. */
+function isHeld(tenure: Tenure): boolean {
+  try {
+    tenure.assertHeld();
+    return true;
+  } catch {
+    return false;
+  }
 }
