@@ -1,0 +1,139 @@
+// The WebApp operator of examples/webapp on controller-runtime. It reports its CPU for each line of input.
+package main
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"bench/api"
+	"bench/measure"
+)
+
+const finalizer, secretIndex = "example.com/dns", "spec.secret"
+
+type reconciler struct {
+	client.Client
+	dns sync.Map
+}
+
+func main() {
+	ctx, baseline := context.Background(), measure.Begin()
+	manager := api.Manager("")
+	r := &reconciler{Client: manager.GetClient()}
+	measure.Must(manager.GetFieldIndexer().IndexField(ctx, &api.WebApp{}, secretIndex, func(o client.Object) []string {
+		return []string{o.(*api.WebApp).Spec.Secret}
+	}))
+	measure.Must(ctrl.NewControllerManagedBy(manager).
+		For(&api.WebApp{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Owns(&appsv1.Deployment{}).
+		Owns(&corev1.Service{}).
+		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOf)).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
+		Complete(reconcile.AsReconciler(r.Client, r)))
+	go func() { measure.Must(manager.Start(ctx)) }()
+	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
+		measure.Print(map[string]float64{"cpuMs": baseline.CPUMs()})
+	}
+}
+
+func (r *reconciler) usersOf(ctx context.Context, secret client.Object) (requests []ctrl.Request) {
+	var apps api.WebAppList
+	measure.Must(r.List(ctx, &apps, client.InNamespace(secret.GetNamespace()), client.MatchingFields{secretIndex: secret.GetName()}))
+	for i := range apps.Items {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&apps.Items[i])})
+	}
+	return requests
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, app *api.WebApp) (ctrl.Result, error) {
+	host := app.Name + "." + app.Namespace + ".example.com"
+	if !app.DeletionTimestamp.IsZero() {
+		r.dns.Delete(host)
+		if controllerutil.RemoveFinalizer(app, finalizer) {
+			return ctrl.Result{}, r.Update(ctx, app)
+		}
+		return ctrl.Result{}, nil
+	}
+	if controllerutil.AddFinalizer(app, finalizer) {
+		if err := r.Update(ctx, app); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+
+	before := app.DeepCopyObject().(*api.WebApp)
+	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "SecretMissing", ObservedGeneration: app.Generation}
+	var secret corev1.Secret
+	if err := r.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: app.Spec.Secret}, &secret); err == nil {
+		deployment, err := r.ensureChildren(ctx, app, &secret)
+		if err != nil {
+			return ctrl.Result{}, err
+		}
+		r.dns.Store(host, true)
+		status, wanted := deployment.Status, app.Spec.Replicas
+		app.Status.ReadyReplicas, ready.Reason = &status.ReadyReplicas, "Rollout"
+		if status.ObservedGeneration == deployment.Generation && status.Replicas == wanted &&
+			status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
+			ready.Status = metav1.ConditionTrue
+		}
+	} else if !apierrors.IsNotFound(err) {
+		return ctrl.Result{}, err
+	}
+	app.Status.ObservedGeneration = app.Generation
+	meta.SetStatusCondition(&app.Status.Conditions, ready)
+	if equality.Semantic.DeepEqual(before.Status, app.Status) {
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{}, r.Status().Patch(ctx, app, client.MergeFrom(before))
+}
+
+// Only the wanted fields are set, so that the server's defaults cause no idle writes.
+func (r *reconciler) ensureChildren(ctx context.Context, app *api.WebApp, secret *corev1.Secret) (*appsv1.Deployment, error) {
+	name, labels := metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name}, map[string]string{"app": app.Name}
+	data, err := json.Marshal(secret.Data)
+	if err != nil {
+		return nil, err
+	}
+	deployment, service := &appsv1.Deployment{ObjectMeta: name}, &corev1.Service{ObjectMeta: name}
+	if _, err := controllerutil.CreateOrUpdate(ctx, r.Client, deployment, func() error {
+		template := &deployment.Spec.Template
+		deployment.Spec.Replicas, deployment.Spec.Selector = &app.Spec.Replicas, &metav1.LabelSelector{MatchLabels: labels}
+		template.Labels = labels
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, "example.com/secret-hash", fmt.Sprintf("%x", sha256.Sum256(data)))
+		if len(template.Spec.Containers) == 0 {
+			template.Spec.Containers = []corev1.Container{{Name: "app"}}
+		}
+		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name}}
+		template.Spec.Containers[0].Image = app.Spec.Image
+		template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: source}}
+		return ctrl.SetControllerReference(app, deployment, r.Scheme())
+	}); err != nil {
+		return nil, err
+	}
+	_, err = controllerutil.CreateOrUpdate(ctx, r.Client, service, func() error {
+		service.Spec.Selector = labels
+		service.Spec.Ports = []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(8080), Protocol: corev1.ProtocolTCP}}
+		return ctrl.SetControllerReference(app, service, r.Scheme())
+	})
+	return deployment, err
+}

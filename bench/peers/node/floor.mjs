@@ -1,0 +1,39 @@
+// The floor: fetch, JSON.parse and a Map, with none of the rest that a cache needs.
+import { readFileSync } from "node:fs";
+import { get } from "node:https";
+import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+import { assignment, begin } from "./measure.mjs";
+
+const { clusters, users } = JSON.parse(readFileSync(process.env.KUBECONFIG, "utf8"));
+const { server, "certificate-authority-data": ca } = clusters[0].cluster;
+const options = {
+  ca: Buffer.from(ca, "base64"),
+  headers: { authorization: `Bearer ${users[0].user.token}` },
+};
+const { path, updates } = assignment();
+const request = (query) =>
+  new Promise((resolve) => get(`${server}${path}?${new URLSearchParams(query)}`, options, resolve));
+
+const measure = begin();
+const objects = new Map();
+let metadata = {};
+do {
+  const page = await json(await request({ limit: 500, continue: metadata.continue ?? "" }));
+  for (const object of page.items) objects.set(object.metadata.uid, object);
+  metadata = page.metadata;
+} while (metadata.continue);
+
+if (updates) {
+  const countUpdate = measure.countUpdates(updates);
+  createInterface(await request({ watch: true, resourceVersion: metadata.resourceVersion })).on(
+    "line",
+    (line) => {
+      const { object } = JSON.parse(line);
+      objects.set(object.metadata.uid, object);
+      countUpdate();
+    },
+  );
+} else {
+  await measure.synced(() => objects.size);
+}
