@@ -5,8 +5,8 @@ import type { ControllerSettings } from "../controller/definition.js";
 import type { CurrentRun, Host } from "../controller/host.js";
 import { controllerFieldManager } from "../controller/marks.js";
 import { UsageError } from "../core/errors.js";
-import type { EventSink } from "../core/instruments.js";
 import { checkOptions } from "../core/options.js";
+import type { Telemetry } from "../telemetry/telemetry.js";
 import type { Leadership } from "./leadership.js";
 import type { ManagerOptions } from "./options.js";
 
@@ -38,7 +38,7 @@ interface Shared {
   readonly client: Client;
   readonly cache: Cache;
   readonly leadership: Leadership;
-  readonly events: EventSink;
+  readonly adopt: Telemetry["adopt"];
 }
 
 const defaultResyncMs = 10 * 60 * 60_000;
@@ -56,7 +56,7 @@ export class Hosts {
     settings: Pick<ControllerSettings, "name" | "serviceAccount" | "qps" | "burst" | "singleton">,
     injected: Injection = {},
   ): LentHost {
-    const { options, leadership, events } = this.#shared;
+    const { options, leadership, adopt } = this.#shared;
     const { name, serviceAccount, singleton } = settings;
     const parent = injected.client ?? injected.cache?.client ?? this.#shared.client;
     const client = parent.derive({
@@ -69,11 +69,12 @@ export class Hosts {
     const ownCache = injected.cache || parent === this.#shared.client ? undefined : new Cache(parent);
     const cache = injected.cache ?? ownCache ?? this.#shared.cache;
     const stopObserving = cache.client === parent ? undefined : cache.observe(parent);
+    const adopted = adopt(parent);
     return {
       host: {
         client,
         cache,
-        events,
+        events: adopted.events,
         ownership: singleton ? leadership.singletons() : leadership.keys,
         gate: singleton ? undefined : leadership.gate,
         currentRun: this.currentRun,
@@ -83,6 +84,7 @@ export class Hosts {
       },
       release: async () => {
         stopObserving?.();
+        adopted.release();
         await Promise.all([ownCache?.close(), client.close()]);
       },
     };

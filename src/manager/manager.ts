@@ -41,7 +41,6 @@ export class Manager implements AsyncDisposable {
   /** Unlike `#stopped`, it rejects only if the stop itself went wrong. */
   readonly #shutdown = deferred();
   #starting: Promise<void> | undefined;
-  #telemetryStarting: Promise<void> | undefined;
   #leading: Promise<void> | undefined;
   #failure: Error | undefined;
   #isStarted = false;
@@ -60,15 +59,16 @@ export class Manager implements AsyncDisposable {
       cache: this.cache,
       loops: () => this.loops,
       shards: () => this.leadership.shards,
+      hasServers: () => this.#added.servers.length > 0,
       phase: () => (this.#stopping.signal.aborted ? "stopping" : this.#isStarted ? "started" : "starting"),
     });
-    const { events } = this.#telemetry;
+    const { adopt } = this.#telemetry;
     this.#hosts = new Hosts({
       options,
       client,
       cache: this.cache,
       leadership: this.leadership,
-      events,
+      adopt,
     });
     const forTasks = { client, currentRun: this.#hosts.currentRun, onFailure: this.#fail };
     this.#replicaTasks = new Tasks(forTasks);
@@ -175,7 +175,7 @@ export class Manager implements AsyncDisposable {
       enabled,
     );
     await step(this.client.config());
-    await step((this.#telemetryStarting = this.#telemetry.start()));
+    await step(this.#telemetry.start());
     for (const server of servers) await step(this.#servers.listen(server, signal));
 
     const wanted = controllers.filter((controller) => isEnabled(controller, enabled));
@@ -236,7 +236,6 @@ export class Manager implements AsyncDisposable {
       stuck ??= new Error(`These servers did not close within ${lastWaitMs} ms: ${names}.`);
     }
     try {
-      await this.#telemetryStarting?.catch(ignore);
       await this.#telemetry.close();
     } finally {
       if (!givenClient && !givenCache) await client.close();

@@ -90,8 +90,8 @@ export class Tasks {
   async #attempt(task: Task, tenure: Tenure | undefined, signal: AbortSignal): Promise<void> {
     const { client: parent, currentRun, onFailure } = this.#options;
     const client = parent
-      .derive({ signal: this.#aborting.signal })
-      .derive({ signal: tenure?.lost, guard: tenure ? () => tenure.assertHeld() : ignore });
+      .derive({ signal: tenure?.lost, guard: tenure ? () => tenure.assertHeld() : ignore })
+      .derive({ signal: this.#aborting.signal });
     const log = parent.logger.child({ task: task.name });
     const current: { signal: AbortSignal | undefined } = { signal };
     try {
