@@ -1,0 +1,55 @@
+import { defineController, type Manager, type Task } from "keelson";
+import { ConfigMap } from "keelson/kinds";
+import { Definition, definitions, resourceFor } from "./definition.js";
+
+export function addComposites(manager: Manager): Manager {
+  return manager.add(definitions, followDefinitions(manager));
+}
+
+/**
+ * Keeps one controller running for each definition that is ready. This is a task on every replica, and not part
+ * of a reconcile: a standby then has warm caches, and with sharding every replica does its share.
+ */
+function followDefinitions({ cache, engine }: Manager): Task {
+  const informer = cache.informer(Definition);
+  return {
+    name: "follow definitions",
+    leaderOnly: false,
+    run({ signal }) {
+      informer.subscribe(
+        ({ type, object, previous }) => {
+          const isWanted = type !== "delete" && isReady(object);
+          const hasChanged = previous?.metadata.generation !== object.metadata.generation;
+          // There is no need to wait: the name is free at once, and new runs wait for the old ones.
+          if (!isWanted || hasChanged) void engine.stop(nameFor(object));
+          if (isWanted) engine.start(controllerFor(object));
+        },
+        { signal },
+      );
+    },
+  };
+}
+
+function controllerFor(definition: Definition) {
+  return defineController({
+    name: nameFor(definition),
+    for: resourceFor(definition),
+    owns: [ConfigMap],
+    async reconcile({ metadata, spec }, ctx) {
+      await ctx.apply(ConfigMap, {
+        metadata: { name: `${metadata.name}.${definition.metadata.name}` },
+        data: { ...definition.spec.defaults, ...spec.values },
+      });
+      ctx.setCondition("Ready", true, "Composed");
+    },
+  });
+}
+
+function nameFor({ metadata }: Definition): string {
+  return `composite/${metadata.name}`;
+}
+
+function isReady({ metadata, status }: Definition): boolean {
+  const isCurrent = status?.observedGeneration === metadata.generation && !metadata.deletionTimestamp;
+  return isCurrent && !!status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
+}
