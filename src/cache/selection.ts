@@ -1,12 +1,22 @@
 import { ignore, isThenable } from "../core/async.js";
 import { type FieldSelector, formatFields, matchesFields, parseFields } from "../core/fields.js";
-import { isDictionary } from "../core/json.js";
+import { draft, isDictionary } from "../core/json.js";
 import { describeKind, type Kind } from "../core/kind.js";
 import { formatLabels, matchesLabels, parseLabels, type Selector } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
 import { keyOf, type KubeObject } from "../core/object.js";
 import { freezeSharing } from "./freeze.js";
 import type { InformerOptions } from "./informer.js";
+
+/** No transform may drop these: without them a controller would skip cleanup, or undo others' finalizers. */
+const keptFields = [
+  "namespace",
+  "generation",
+  "deletionTimestamp",
+  "deletionGracePeriodSeconds",
+  "finalizers",
+  "ownerReferences",
+] as const;
 
 /** Which objects of a kind an informer holds, namespace aside, and in what form. */
 export class Selection {
@@ -73,8 +83,10 @@ export class Selection {
   #transformed(object: KubeObject): KubeObject {
     if (!this.transform) return object;
     const { apiVersion, kind, metadata } = object;
-    const { namespace, name, uid, resourceVersion } = metadata;
-    const identity = { ...(namespace && { namespace }), name, uid, resourceVersion };
+    const { name, uid, resourceVersion } = metadata;
+    const present = keptFields.filter((field) => metadata[field] !== undefined);
+    const kept = Object.fromEntries(present.map((field) => [field, draft(metadata[field])]));
+    const identity = { ...kept, name, uid, resourceVersion };
     let result = object;
     try {
       const transformed: unknown = this.transform(object as Parameters<typeof this.transform>[0]);

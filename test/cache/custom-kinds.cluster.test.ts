@@ -1,0 +1,109 @@
+import { defineKind } from "keelson";
+import { CustomResourceDefinition } from "keelson/kinds";
+import { expect, test } from "vitest";
+import { installCrds } from "../../src/testing/control-plane/install-crds.js";
+import { useCluster } from "../support/cluster.js";
+import { cacheBehindRelay, hurried, listen, names } from "./support.js";
+
+const cluster = useCluster();
+
+function widgets(group) {
+  const schema = { openAPIV3Schema: { type: "object" } };
+  const crd = {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `widgets.${group}` },
+    spec: {
+      group,
+      scope: "Namespaced",
+      names: { kind: "Widget", plural: "widgets" },
+      versions: [{ name: "v1", served: true, storage: true, schema }],
+    },
+  };
+  const type = { apiVersion: `${group}/v1`, kind: "Widget" };
+  return {
+    type,
+    async install(name) {
+      await installCrds(cluster.client, [crd]);
+      await cluster.client.create(defineKind(type), { metadata: { namespace: "default", name } });
+    },
+    remove: () => cluster.client.delete(CustomResourceDefinition, crd.metadata.name),
+  };
+}
+
+test("a CRD that is missing, then deleted, then made again is waited for quietly", async () => {
+  const { type, install, remove } = widgets("comes-and-goes.cache.example.com");
+  const clock = hurried(200);
+  const { cache, log } = await cacheBehindRelay(cluster, { clock });
+  const informers = [
+    cache.informer(defineKind(type)),
+    cache.informer(defineKind(type), { namespace: "default" }),
+    cache.informer(defineKind({ ...type, plural: "widgets", scope: "Namespaced" }), { shared: false }),
+  ];
+  const heard = informers.map(listen);
+  const allHear = (...events) =>
+    expect
+      .poll(() => heard.map((each) => each.map((text) => text.replace(" initial", ""))))
+      .toEqual([events, events, events]);
+  await expect.poll(() => clock.hurried.length).toBeGreaterThan(8);
+  expect(log.lines.map(({ level, message }) => `${level} ${message}`)).toEqual(
+    Array(3).fill(`warn Waiting for the CRD of ${type.apiVersion} Widget`),
+  );
+  expect(Math.max(...clock.hurried)).toBeLessThanOrEqual(2000);
+  expect(() => informers[0].list()).toThrow("has not synced");
+
+  await install("first");
+  await allHear("add first");
+  log.lines.length = 0;
+  await remove();
+  await allHear("add first", "delete first");
+  await expect.poll(() => log.text("info").match(/no longer served/g)).toHaveLength(3);
+  expect(log.text("error")).toBe("");
+  const lines = log.lines.length;
+  clock.hurried.length = 0;
+  await expect.poll(() => clock.hurried.length).toBeGreaterThan(12);
+  expect(log.lines).toHaveLength(lines);
+  expect(Math.max(...clock.hurried)).toBeLessThanOrEqual(2000);
+
+  await install("second");
+  await allHear("add first", "delete first", "add second");
+});
+
+test("an informer found through discovery empties if its CRD goes unseen, and closes at once", async () => {
+  const group = "discovered.cache.example.com";
+  const { install, remove } = widgets(group);
+  await install("one");
+  const clock = hurried(50);
+  const { cache, client, relay } = await cacheBehindRelay(cluster, { clock });
+  const informer = cache.informer(
+    await client.discovery.kindFor({ group, version: "v1", resource: "widgets" }),
+  );
+  await informer.synced;
+  expect(names(informer.list())).toEqual(["one"]);
+  await expect.poll(() => cache.sharedInformers[0].health.state).toBe("watching");
+
+  const heard = listen(informer);
+  await relay.forceRelist({}, async () => {
+    await remove();
+    await expect.poll(() => cluster.client.get(CustomResourceDefinition, `widgets.${group}`)).toBeUndefined();
+  });
+  await expect.poll(() => heard).toEqual(["add one initial", "delete one"]);
+  await informer.close();
+  await expect.poll(() => clock.pendingTimers).toBe(0);
+});
+
+test("a stray 404 does not empty the cache", async () => {
+  const { cache, relay } = await cacheBehindRelay(cluster, {
+    clock: hurried(),
+  });
+  const informer = cache.informer(defineKind({ apiVersion: "v1", kind: "Namespace" }), {
+    fields: "metadata.name=default",
+  });
+  const heard = listen(informer);
+  await informer.synced;
+  const stray = relay.fail({ resource: "namespaces", times: 10 }, 404);
+  relay.cutWatches();
+  await expect.poll(() => stray.hits).toBe(10);
+  await expect.poll(() => cache.sharedInformers[0].health.state).toBe("watching");
+  expect(heard).toEqual(["add default initial"]);
+});
