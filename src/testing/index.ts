@@ -1,6 +1,7 @@
 export type { CrdSource } from "./control-plane/install-crds.js";
 export { joinCluster, shareCluster } from "./control-plane/share-cluster.js";
 export { type Cluster, type ClusterOptions, startCluster } from "./control-plane/start-cluster.js";
+export { type Exploration, ExplorationError, explore, type ExploreOptions } from "./explore/explore.js";
 export type { Fault } from "./relay/faults.js";
 export type { FaultMatch, RequestMatch } from "./relay/match.js";
 export type { Relay } from "./relay/relay.js";

@@ -138,6 +138,17 @@ test("advance fires the timers that come due, and settle does not wait for them"
   expect(runs).toBe(2);
 });
 
+test("settle waits for a wake-up that delayMs puts off", async () => {
+  const reconcile = async (_, ctx) => publish(note((await ctx.get(Secret, "a")) ? "found" : "missing"), ctx);
+  const reads = [{ resource: Secret, delayMs: 500 }];
+  const t = await start(defineController({ name: "note", for: Note, owns: [ConfigMap], reads, reconcile }));
+  await t.client.create(Note, note("one"));
+  await t.settle();
+  await t.client.create(Secret, { metadata: { name: "a" } });
+  await t.settle();
+  expect((await t.client.get(ConfigMap, "a")).data).toEqual({ text: "found" });
+});
+
 test("restart makes the controllers anew", async () => {
   let lives = 0;
   const controllers = () => {

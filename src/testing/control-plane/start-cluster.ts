@@ -116,7 +116,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Starte
   }
 }
 
-function printProgress(message: string): void {
+export function printProgress(message: string): void {
   process.stderr.write(`keelson: ${message}\n`);
 }
 

@@ -54,6 +54,10 @@ function loopBusy(loop: Loop, operator: Operator): Busy[] {
       outlook: failures < hopelessFailures ? "delayed" : "failing",
     });
   }
+  for (const key of loop.woken) {
+    if (queue.dueAt(key) !== undefined)
+      busy.push({ text: `${name}: ${key} waits out a delay`, outlook: "delayed" });
+  }
   for (const [key, objects] of loop.fights.slowed) {
     const dueAt = queue.dueAt(key);
     if (dueAt === undefined) continue;

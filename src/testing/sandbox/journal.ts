@@ -1,5 +1,5 @@
 import { defineKind, describeKind, groupKindOf, type Kind } from "../../core/kind.js";
-import { keyOf, type Ref } from "../../core/object.js";
+import { keyOf, type KubeObject, type Ref } from "../../core/object.js";
 import { isOlder, isOrdered } from "../../core/resource-version.js";
 import type { Write, WriteObserver, WriteOutcome } from "../../core/writes.js";
 
@@ -26,6 +26,9 @@ export class Journal {
   /** The kinds written inside the namespace. */
   readonly kinds = new Map<string, Kind>();
   readonly strays = new Map<string, Stray>();
+  /** The base64 values of the Secrets written, so that reports can hide them wherever they were copied to. */
+  readonly secrets = new Set<string>();
+  testWrites = 0;
   readonly #newest = new Map<string, string>();
 
   constructor(namespace: string) {
@@ -48,6 +51,8 @@ export class Journal {
         const name = write.name ?? (outcome.type === "stored" ? outcome.object.metadata.name : undefined);
         if (outcome.type !== "refused") this.#remember({ ...write, name }, outcome);
         if (author === "operator") this.#describe({ ...write, name }, outcome);
+        else this.testWrites++;
+        if (outcome.type === "stored") for (const value of secretsIn(outcome.object)) this.secrets.add(value);
       };
     };
   }
@@ -55,7 +60,7 @@ export class Journal {
   #remember({ apiVersion, kind: kindName, namespace, name, verb }: Write, outcome: WriteOutcome): void {
     const kind = defineKind({ apiVersion, kind: kindName });
     if (namespace === this.namespace) {
-      this.kinds.set(groupKindOf(kind), kind);
+      if (!this.kinds.has(groupKindOf(kind))) this.kinds.set(groupKindOf(kind), kind);
       const version = outcome.type === "stored" ? outcome.object.metadata.resourceVersion : "";
       if (isOrdered(version) && isOlder(this.newestVersion(kind), version)) {
         this.#newest.set(groupKindOf(kind), version);
@@ -74,4 +79,10 @@ export class Journal {
     this.lines.push(`${verb} ${object}${subresource ? `/${subresource}` : ""}${suffix}`);
     this.repeats.set(object, (this.repeats.get(object) ?? 0) + 1);
   }
+}
+
+export function secretsIn(
+  object: KubeObject & { readonly data?: Readonly<Record<string, string>> },
+): string[] {
+  return groupKindOf(object) === "Secret" ? Object.values(object.data ?? {}) : [];
 }

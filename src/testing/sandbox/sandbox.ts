@@ -18,7 +18,7 @@ import { startRelay } from "../relay/start-relay.js";
 import { Journal } from "./journal.js";
 import { readManifests } from "./manifests.js";
 import { type Controllers, Operator, type SandboxManagerOptions } from "./operator.js";
-import { type Manner, settle, type SettleOptions } from "./settle.js";
+import { isCrd, type Manner, settle, type SettleOptions } from "./settle.js";
 
 export interface SandboxOptions {
   /** What `manager.add` takes, or a function that gives it anew at each start. Default: none. */
@@ -39,7 +39,7 @@ const sandboxOptionNames = ["controllers", "crds", "cluster", "manager", "logger
 
 /** Runs controllers in a new namespace of a real cluster, and resolves once they are at work. */
 export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
-  return Sandbox.start(options);
+  return Sandbox.start(options, 60_000);
 }
 
 /** One test's namespace, with the operator running in it. */
@@ -54,13 +54,14 @@ export class Sandbox implements AsyncDisposable {
   readonly journal: Journal;
   /** @internal Exploration steps in here, at each of the scenario's waits. */
   atWait: ((wait: () => Promise<void>, isPlain: boolean) => Promise<void>) | undefined;
+  readonly #timeoutMs: number;
   readonly #options: SandboxOptions;
   readonly #ended: Promise<void>[] = [];
   #operator: Operator | undefined;
   #stopped: Promise<void> | undefined;
 
   /** @internal */
-  static async start(options: SandboxOptions): Promise<Sandbox> {
+  static async start(options: SandboxOptions, timeoutMs: number): Promise<Sandbox> {
     checkSandboxOptions("startSandbox", options);
     const { signal, crds = [] } = options;
     const cluster = options.cluster ?? (await joinCluster({ signal }));
@@ -70,7 +71,7 @@ export class Sandbox implements AsyncDisposable {
       await cluster.client.create(Namespace, { metadata: { name: namespace } }, { signal });
       const kubeconfigPath = join(dirname(cluster.kubeconfigPath), `kubeconfig-${namespace}`);
       const relay = await startRelay({ ...cluster.config, namespace }, { kubeconfigPath });
-      sandbox = new Sandbox(options, cluster, relay);
+      sandbox = new Sandbox(options, cluster, relay, timeoutMs);
       const operator = sandbox.#renewOperator();
       const missing = [...crds, ...(await unservedResources(cluster.client, operator))];
       if (missing.length > 0) await cluster.install([...new Set(missing)], { signal });
@@ -84,7 +85,7 @@ export class Sandbox implements AsyncDisposable {
     }
   }
 
-  private constructor(options: SandboxOptions, cluster: Cluster, relay: Relay) {
+  private constructor(options: SandboxOptions, cluster: Cluster, relay: Relay, timeoutMs: number) {
     const { namespace } = relay.config;
     this.namespace = namespace;
     this.cluster = cluster;
@@ -93,6 +94,7 @@ export class Sandbox implements AsyncDisposable {
     this.journal = new Journal(namespace);
     this.client.observeWrites(this.journal.observer("test"));
     this.#options = options;
+    this.#timeoutMs = timeoutMs;
   }
 
   /** `restart` replaces it. */
@@ -105,7 +107,7 @@ export class Sandbox implements AsyncDisposable {
     checkOptions("load", options, ["signal"]);
     const { signal } = options;
     const manifests = await readManifests(source);
-    const crds = manifests.filter(({ kind }) => kind === "CustomResourceDefinition");
+    const crds = manifests.filter(isCrd);
     if (crds.length > 0)
       await this.cluster.install(
         crds.map((crd) => ({ ...crd, spec: crd.spec ?? {} })),
@@ -173,7 +175,11 @@ export class Sandbox implements AsyncDisposable {
   wait(manner: Manner): Promise<void> {
     const { client, journal, cluster } = this;
     const { hasControllerManager } = cluster;
-    return settle({ client, journal, hasControllerManager, operator: () => this.#current() }, manner);
+    const { timeoutMs = this.#timeoutMs } = manner;
+    return settle(
+      { client, journal, hasControllerManager, operator: () => this.#current() },
+      { ...manner, timeoutMs },
+    );
   }
 
   /** @internal The result starts the next operator, once the runs of this one have ended. */

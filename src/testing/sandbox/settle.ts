@@ -4,9 +4,10 @@ import { abortable } from "../../core/async.js";
 import { pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, NotFoundError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
+import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
 import { type Busy, cacheBusy, operatorBusy, working } from "./busy.js";
 import { garbageBusy } from "./garbage.js";
-import type { Journal } from "./journal.js";
+import type { Journal, Stray } from "./journal.js";
 import type { Operator } from "./operator.js";
 import { inspectWorkloads, isWorkload, markPodsRunning } from "./workloads.js";
 
@@ -38,8 +39,8 @@ export class NotSettledError extends Error {
 
 const mostReasonsShown = 20;
 
-export async function settle(scene: Scene, manner: Manner): Promise<void> {
-  const { timeoutMs = 60_000, signal } = manner;
+export async function settle(scene: Scene, manner: Manner & { timeoutMs: number }): Promise<void> {
+  const { timeoutMs, signal } = manner;
   const beganAt = systemClock.now();
   scene.journal.repeats.clear();
   for (;;) {
@@ -56,7 +57,7 @@ export async function settle(scene: Scene, manner: Manner): Promise<void> {
       if (busy.length > reasons.length) reasons.push(`\n  and ${busy.length - reasons.length} more`);
       throw new NotSettledError(`Not settled after ${Math.round(waitedMs)} ms:${reasons.join("")}`);
     }
-    await pause(systemClock, Math.min(100, 5 + waitedMs / 10), signal);
+    await pause(systemClock, Math.min(250, 5 + waitedMs / 10), signal);
   }
 }
 
@@ -91,20 +92,43 @@ async function findBusy(scene: Scene, { runsPods, excuses }: Manner): Promise<Bu
 async function kubernetesBusy(scene: Scene, runsPods: boolean | undefined): Promise<Busy[]> {
   const { client, journal } = scene;
   const { namespace } = journal;
-  if (!scene.hasControllerManager) return [];
+  const unserved = await crdsBusy(client, journal);
+  if (unserved.length > 0 || !scene.hasControllerManager) return unserved;
   const kinds = [...journal.kinds.values()];
   const list = (kind: Kind) =>
     client
       .list(kind, { namespace, metadataOnly: true })
       .then((objects) => objects.map((object) => ({ ...object, kind: kind.kind })), unlessUnserved([]));
+  const fetch = async ({ kind, ref }: Stray) => {
+    const object = await client.get(kind, ref, { metadataOnly: true }).catch(unlessUnserved(undefined));
+    return object ? [{ ...object, kind: kind.kind }] : [];
+  };
   const [workloads, ...lists] = await Promise.all([
     kinds.some(isWorkload) ? inspectWorkloads(client, namespace) : { objects: [], busy: [] },
     ...kinds.filter((kind) => !isWorkload(kind)).map(list),
+    ...[...journal.strays.values()].map(fetch),
   ]);
   const busy = [...workloads.busy, ...(await garbageBusy(client, [...workloads.objects, ...lists.flat()]))];
   // A workload is at rest with Pods that it made after the last were marked.
   const hadPods = runsPods && busy.length === 0 && (await markPodsRunning(client, namespace));
   return hadPods ? [working("Pods are starting")] : busy;
+}
+
+/** The server takes a moment to accept or refuse a new CRD. */
+async function crdsBusy(client: Client, journal: Journal): Promise<Busy[]> {
+  const written = [...journal.strays.values()].filter(({ kind }) => isCrd(kind));
+  const crds = await Promise.all(written.map(({ ref }) => client.get(CustomResourceDefinition, ref)));
+  return crds.flatMap((crd) => {
+    const isDecided = crd?.status?.conditions?.some(
+      ({ type, status }) =>
+        (type === "Established" && status === "True") || (type === "NamesAccepted" && status === "False"),
+    );
+    return crd && !isDecided ? [working(`the CRD ${crd.metadata.name} is not yet established`)] : [];
+  });
+}
+
+export function isCrd({ kind }: Pick<Kind, "kind">): boolean {
+  return kind === CustomResourceDefinition.kind;
 }
 
 /** A test may delete a CRD. */
