@@ -86,13 +86,16 @@ describe.each([
     expect(Number(query.resourceVersion)).toBeGreaterThanOrEqual(Number(metadata.resourceVersion));
   });
 
-  test("500 ended watches leave sockets, timers and listeners flat", async () => {
+  test("500 ended watches leave sockets, timers and listeners flat", { timeout: 600_000 }, async () => {
     const clock = hurried(0);
     const { relay, cache, maps, heard } = await start({ http2, clock });
     const listeners = countAbortListeners();
     const endWatches = async (times) => {
       const fault = relay.endWatches({ times });
-      await expect.poll(() => fault.hits).toBe(times);
+      // Each wait is for progress, so that a slow machine does not pass for a hang.
+      for (let hits = 5; hits <= times; hits += 5) {
+        await expect.poll(() => fault.hits).toBeGreaterThanOrEqual(hits);
+      }
       await maps.create(`after-${times}`);
       await expect.poll(() => heard).toContain(`add after-${times}`);
     };

@@ -63,7 +63,16 @@ test("every read ends without help from the watch, and none is older than an ear
     expect(reads.map(({ outdated }) => outdated)).toEqual(reads.map(() => []));
     expect(model.clock.pendingTimers).toBe(0);
   });
-  await fc.assert(property, { seed: 1, numRuns: 600 });
+  const change = (verb, by) => ({ type: "write", verb, name: "a", selected: true, by });
+  const cachedPredecessor = [
+    change("create", "them"),
+    { type: "deliver", count: 1 },
+    change("delete", "them"),
+    change("create", "them"),
+    change("delete", "reply"),
+    { type: "read", name: "a" },
+  ];
+  await fc.assert(property, { seed: 1, numRuns: 600, examples: [[cachedPredecessor]] });
 });
 
 test("only our writes are claimed, outdated copies are stale, and in the end nothing is kept", async () => {
