@@ -72,13 +72,14 @@ test("what setup adds counts, and a controller that is off does not", async () =
   const setup = (manager) => {
     manager.add(defineController({ name: "added", for: Deployment, reconcile }));
     manager.engine.start(defineController({ name: "started", for: Pod, reconcile }));
+    manager.cache.informer(ConfigMap, { namespace: "settings" });
     manager.handlers.add(Node, "handler", reconcile);
   };
   const parts = [defineController({ name: "off", for: Secret, reconcile })];
   const permissions = [{ apiGroups: ["parts.example.com"], resources: ["*"], verbs: ["watch"] }];
   const lines = await granted({ parts, setup, permissions }, { controllers: ["*", "-off"] });
   const watched = lines.filter((line) => line.includes("watch")).map((line) => line.split(/:? /)[2]);
-  expect(watched).toEqual(["*", "deployments", "nodes", "pods"]);
+  expect(watched).toEqual(["*", "deployments", "nodes", "pods", "configmaps"]);
 });
 
 test("shards get their Leases and flags, and by namespace a watch on namespaces", async () => {

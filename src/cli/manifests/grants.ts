@@ -6,7 +6,7 @@ import { electionVerbs, shardingVerbs } from "../../coordination/verbs.js";
 import { UsageError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
 import { describeKind, groupOf, type Kind } from "../../core/kind.js";
-import { Lease, Namespace, ServiceAccount } from "../../kinds/index.js";
+import { EventsEvent, Lease, Namespace, ServiceAccount } from "../../kinds/index.js";
 import type { ManagerOptions } from "../../manager/options.js";
 import type { OperatorPermission, Rule } from "../operator/permissions.js";
 
@@ -25,27 +25,30 @@ export interface Grant {
   readonly verbs: readonly string[];
 }
 
+export interface Watch {
+  readonly kind: Kind;
+  readonly where: Namespaces | undefined;
+}
+
 export interface Needs {
   /** The manager's own identity. */
   readonly account: Account;
   readonly options: ManagerOptions;
   readonly definitions: readonly Definition[];
+  /** The informers that `setup` opens, those of handler chains among them. */
+  readonly watches: readonly Watch[];
   /** The kinds of handler chains. */
   readonly handled: readonly Kind[];
   readonly permissions: readonly OperatorPermission[];
 }
-
-const Event: Kind = { apiVersion: "events.k8s.io/v1", kind: "Event", plural: "events", scope: "Namespaced" };
 
 export function grantsFor(needs: Needs): Grant[] {
   const { account, options } = needs;
   const isShardedByNamespace = options.sharding?.by === "namespace" && options.namespace === undefined;
   return [
     ...needs.definitions.flatMap((definition) => forController(needs, definition)),
-    ...needs.handled.flatMap((kind) => [
-      ...forInformer(account, kind, options.namespace),
-      ...forEvents(account, kind, options.namespace),
-    ]),
+    ...needs.watches.flatMap(({ kind, where }) => forInformer(account, kind, where)),
+    ...needs.handled.flatMap((kind) => forEvents(account, kind, options.namespace)),
     ...needs.permissions.flatMap((each) => forPermission(account, each, options.namespace)),
     ...(isShardedByNamespace ? allow(account, Namespace, undefined, ["list", "watch"]) : []),
     ...forLeases(needs),
@@ -95,7 +98,7 @@ function forInformer(account: Account, kind: Kind, where: Namespaces | undefined
 
 /** Events about cluster-scoped objects go to the default namespace. */
 function forEvents(account: Account, about: Kind, where: Namespaces | undefined): Grant[] {
-  return allow(account, Event, about.scope === "Cluster" ? "default" : where, ["create", "patch"]);
+  return allow(account, EventsEvent, about.scope === "Cluster" ? "default" : where, ["create", "patch"]);
 }
 
 function forPermission(

@@ -1,13 +1,17 @@
+import { Cache } from "../../cache/cache.js";
+import type { InformerHandle } from "../../cache/handle.js";
+import type { InformerOptions } from "../../cache/informer.js";
+import type { NamespaceGate } from "../../cache/namespaces.js";
 import { Client } from "../../client/client.js";
 import { Controller } from "../../controller/definition.js";
 import { UsageError } from "../../core/errors.js";
-import { groupKindOf } from "../../core/kind.js";
+import { groupKindOf, type Kind } from "../../core/kind.js";
 import { checkEnabled, isEnabled } from "../../manager/enabled.js";
 import { Manager } from "../../manager/manager.js";
 import type { ManagerOptions } from "../../manager/options.js";
 import { isResource } from "../../resource/define-resource.js";
 import { say } from "../exit.js";
-import type { Account, Needs } from "../manifests/grants.js";
+import type { Account, Needs, Watch } from "../manifests/grants.js";
 import { addTo, type Operator, type Part } from "./operator.js";
 
 class RecordingManager extends Manager {
@@ -19,16 +23,24 @@ class RecordingManager extends Manager {
   }
 }
 
+class RecordingCache extends Cache {
+  readonly watches: Watch[] = [];
+
+  override open(kind: Kind, options: InformerOptions, gate?: NamespaceGate): InformerHandle {
+    this.watches.push({ kind, where: options.namespace });
+    return super.open(kind, options, gate);
+  }
+}
+
 /** Sets the operator up on a manager that has no cluster and never starts, to see what it declares. */
 export async function needsOf(operator: Operator, options: ManagerOptions, account: Account): Promise<Needs> {
   const { logger, qps, burst, ...rest } = options;
   const refusal = new UsageError("setup must not call the cluster, as there may be none. Do that in a task.");
   const config = { server: "https://cluster.invalid", namespace: account.namespace };
   await using root = new Client({ config, logger });
-  await using manager = new RecordingManager({
-    ...rest,
-    client: root.derive({ signal: AbortSignal.abort(refusal) }),
-  });
+  const client = root.derive({ signal: AbortSignal.abort(refusal) });
+  await using cache = new RecordingCache(client, { autoStart: false });
+  await using manager = new RecordingManager({ ...rest, cache });
   await addTo(manager, operator);
 
   const added = manager.added.filter((part) => part instanceof Controller);
@@ -45,6 +57,7 @@ export async function needsOf(operator: Operator, options: ManagerOptions, accou
     account,
     options,
     definitions: [...enabled, ...manager.engine.controllers].map(({ definition }) => definition),
+    watches: cache.watches,
     handled: manager.handlers.loops.map(({ kind }) => kind),
     permissions: operator.permissions,
   };
