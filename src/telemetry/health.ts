@@ -38,7 +38,7 @@ export function healthRoute(runtime: Runtime, leases: Leases, options: HealthOpt
   const checksOf = (probe: string): Check[] => [
     check("ping"),
     ...(probe === "readyz" ? [check("started"), check("shutdown")] : []),
-    check("watches", probe === "healthz" || runtime.hasServers?.()),
+    check("watches", probe === "healthz" || runtime.hasServers()),
     ...(runtime.shards() ? [check("shards", true)] : leases.size > 0 ? [check("leases", true)] : []),
     ...(probe === "readyz" ? ready : live),
   ];
@@ -59,7 +59,7 @@ function builtIns(runtime: Runtime, leases: Leases): Record<(typeof builtInCheck
   return {
     ping: () => ({ ok: true }),
     started() {
-      if (runtime.phase() !== "starting" || (isListening && runtime.hasServers?.())) return { ok: true };
+      if (runtime.phase() !== "starting" || (isListening && runtime.hasServers())) return { ok: true };
       const waiting = runtime.cache.sharedInformers.filter(({ isSynced }) => !isSynced);
       const names = waiting.map(({ selection, namespace }) => selection.describe(namespace));
       return { ok: false, detail: names.length > 0 ? `waiting for ${listOf(names)}` : "starting" };

@@ -13,7 +13,7 @@ export interface Runtime {
   readonly shards: () => ShardStatus | undefined;
   readonly phase: () => "starting" | "started" | "stopping";
   /** Whether the manager has servers, such as webhooks, to which a Service may send traffic. */
-  readonly hasServers?: () => boolean;
+  readonly hasServers: () => boolean;
 }
 
 /** Something that listens to a manager's work, and serves what it heard. */
@@ -23,7 +23,7 @@ export interface Part {
   readonly close: () => void;
 }
 
-/** The Leases that this replica has held at some time, and whether it does now. */
+/** The Leases that this replica stands for or has held, and whether it holds each now. */
 export type Leases = ReadonlyMap<string, boolean>;
 
 export function heldLeases(leases: Leases): string[] {

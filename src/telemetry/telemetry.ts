@@ -22,10 +22,12 @@ export interface Urls {
   readonly inspector?: string;
 }
 
+type Options = TelemetryOptions & { readonly leaderElection?: { readonly name: string } | undefined };
+
 /** Starts and stops whatever shows a manager's work. What is not asked for is not loaded. */
 export class Telemetry {
   urls: Urls = {};
-  readonly #options: TelemetryOptions;
+  readonly #options: Options;
   readonly #runtime: Runtime;
   readonly #recorder: EventRecorder;
   readonly #leases = new Map<string, boolean>();
@@ -36,16 +38,14 @@ export class Telemetry {
   readonly #closers: (() => unknown)[] = [];
   #starting: Promise<void> | undefined;
 
-  constructor(options: TelemetryOptions, runtime: Runtime) {
+  constructor(options: Options, runtime: Runtime) {
     checkTelemetryOptions(options);
     this.#options = options;
     this.#runtime = runtime;
     this.#recorder = new EventRecorder(runtime.client);
   }
 
-  readonly events: EventSink = (event) => this.#recorder.record(event, this.#runtime.client);
-
-  /** For a controller on another client: measures it too until released, and sends its Events to its cluster. */
+  /** Measures a controller's client until released, if it is not the manager's, and sends Events to its cluster. */
   readonly adopt = (client: Client): { readonly events: EventSink; readonly release: () => void } => {
     const events: EventSink = (event) => this.#recorder.record(event, client);
     const { instruments } = client;
@@ -74,7 +74,7 @@ export class Telemetry {
   }
 
   async #start(): Promise<void> {
-    const { metrics, health, inspector } = this.#options;
+    const { metrics, health, inspector, leaderElection } = this.#options;
     const [runtime, leases] = [this.#runtime, this.#leases];
     attach(this.#hooks, (await openTraces(runtime)) ?? {});
     if (metrics ?? health ?? inspector) {
@@ -88,6 +88,8 @@ export class Telemetry {
       this.#closers.push(part.close);
     }
     this.#hookUp();
+    // A standby reports 0, as client-go does, so that an alert can see that nobody leads.
+    if (leaderElection) this.#hooks.leaseHeld?.(leaderElection.name, false);
 
     const probes = health ? [healthRoute(runtime, leases, health)] : [];
     const isShared = !!health?.port && health.port === metrics?.port;

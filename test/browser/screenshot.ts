@@ -62,7 +62,7 @@ for (const [name, colorScheme, width, key] of [
 ]) {
   const page = await browser.newPage({ colorScheme, viewport: { width, height: 800 } });
   await page.goto(`${manager.urls.inspector}/#controller=shop&key=prod/${key}`);
-  await page.locator(".timeline").waitFor();
+  await page.locator(".verdict").waitFor();
   await page.screenshot({ path: join(folder, `${name}.png`) });
   await page.close();
 }

@@ -1,5 +1,5 @@
 import type { SharedInformer } from "../../cache/shared-informer.js";
-import { groupKindOf } from "../../core/kind.js";
+import { groupOf } from "../../core/kind.js";
 import { heldLeases, type Leases, type Runtime } from "../runtime.js";
 import type { Activity } from "./activity.js";
 import type { InformerView, Overview, ShardsView } from "./model.js";
@@ -39,8 +39,10 @@ function informersOf({ cache, client }: Runtime): InformerView[] {
     const { labels, fields, metadataOnly } = selection.request;
     const where = namespace && group.length > 1 ? formatCount(group.length, "namespace") : namespace;
     return {
-      kind: groupKindOf(selection.kind),
-      scope: [where, labels, fields, metadataOnly && "metadata only"].filter(Boolean).join(" · "),
+      kind: selection.kind.kind,
+      scope: [where, labels, fields, metadataOnly && "metadata only", groupOf(selection.kind)]
+        .filter(Boolean)
+        .join(" · "),
       objects: group.reduce((sum, { store }) => sum + store.size, 0),
       state: health.state,
       sinceMs: client.clock.now() - health.since,

@@ -30,14 +30,15 @@ async function ask(path, query) {
 }
 
 async function refresh() {
-  const [mine, place, beganAt] = [++turn, currentPlace(), performance.now()];
+  const [mine, hash, place, beganAt] = [++turn, location.hash, currentPlace(), performance.now()];
   clearTimeout(timer);
   const answers = await Promise.all([
     ask("overview"),
     ask("objects", { search: place.search, controller: place.only, limit: String(limit) }),
     place.key ? ask("object", { controller: place.controller, key: place.key }) : null,
   ]).catch(() => undefined);
-  if (mine !== turn) return;
+  // A new fragment brings a refresh of its own, though its event may not have come yet.
+  if (mine !== turn || hash !== location.hash) return;
 
   // A busy operator is asked less often.
   if (!isPaused) timer = setTimeout(refreshIfSeen, Math.max(refreshMs, 5 * (performance.now() - beganAt)));

@@ -41,7 +41,7 @@ function informerView({ kind, scope, objects, state, sinceMs, error }) {
     "li",
     {},
     html(`span.mark.${mark}`, { role: "img", "aria-label": state, title: state }),
-    html("span.name", { title: kind }, kind, scope && html("small", {}, scope)),
+    html("span.name", { title: `${kind} ${scope}` }, kind, scope && html("small", {}, scope)),
     html("span.number", {}, formatCount(objects)),
     state !== "watching" &&
       html(`p.trouble.${mark}`, { title: error }, trouble, error && html("span", {}, error)),

@@ -1,0 +1,17 @@
+import { Manager } from "keelson";
+import { onTestFinished } from "vitest";
+import { recordingLogger } from "../support/recording-logger.js";
+
+/** A manager on one new namespace, which stops with the test. */
+export async function managerIn(cluster, options = {}) {
+  const namespace = options.namespace ?? (await cluster.namespace());
+  const logger = recordingLogger();
+  const manager = new Manager({ config: cluster.config, logger, drainMs: 0, namespace, ...options });
+  onTestFinished(() => manager.stop());
+  return { manager, logger, namespace, at: (name) => ({ namespace, name }) };
+}
+
+export async function get(url) {
+  const response = await fetch(url);
+  return { status: response.status, body: await response.text() };
+}
