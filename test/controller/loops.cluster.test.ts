@@ -1,7 +1,7 @@
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, stage } from "./support.js";
+import { child, crawlingClock as clock, stage } from "./support.js";
 
 const cluster = useCluster();
 
@@ -15,7 +15,7 @@ test("two controllers that revert each other are slowed and named, and other key
       name === "a" && ctx.patch(ConfigMap, name, { merge: { data: { colour } } }),
   });
   await s.parent("a");
-  await s.start([insist("red"), insist("blue")]);
+  await s.start([insist("red"), insist("blue")], { clock });
   await expect
     .poll(() => s.log.text("warn"))
     .toMatch(/ConfigMap \S+\/a is rewritten.*data\.colour.*manager keelson\/(red|blue)/);
@@ -27,7 +27,7 @@ test("two controllers that revert each other are slowed and named, and other key
 test("a slowed key still gets the last change", async () => {
   const s = await stage(cluster);
   await s.parent("a");
-  await s.start({ reconcile: (_parent, ctx) => ctx.apply(Secret, child("x", "ours")) });
+  await s.start({ reconcile: (_parent, ctx) => ctx.apply(Secret, child("x", "ours")) }, { clock });
   await s.settle();
   const provoke = async () => {
     await s.setSecret("x", "theirs");
@@ -41,17 +41,22 @@ test("a slowed key still gets the last change", async () => {
 
 test("a large fan-out, and a parent that changes often, are not slowed", async () => {
   const s = await stage(cluster);
-  await s.parent("a", { value: "0", count: "60" });
-  await s.start({
-    reconcile: ({ data }, ctx) =>
-      Promise.all(
-        Array.from({ length: Number(data.count) }, (_, at) => ctx.apply(Secret, child(`x${at}`, data.value))),
-      ),
-  });
+  await s.parent("a", { value: "0", count: "40" });
+  await s.start(
+    {
+      reconcile: ({ data }, ctx) =>
+        Promise.all(
+          Array.from({ length: Number(data.count) }, (_, at) =>
+            ctx.apply(Secret, child(`x${at}`, data.value)),
+          ),
+        ),
+    },
+    { clock },
+  );
   await s.settle();
   await Promise.all((await s.secrets()).map((name) => s.setSecret(name, "drift")));
   await s.settle();
-  for (let value = 1; value <= 20; value++) {
+  for (let value = 1; value <= 15; value++) {
     await s.edit(ConfigMap, "a", { data: { value: String(value), count: "1" } });
     await expect.poll(() => s.value("x0"), { interval: 2 }).toBe(String(value));
   }

@@ -1,7 +1,7 @@
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, gate, namesOf, stage, valueOf } from "./support.js";
+import { child, crawlingClock, gate, namesOf, stage, valueOf } from "./support.js";
 
 const cluster = useCluster();
 
@@ -105,19 +105,26 @@ test.for([
 
 test("later writes do not extend a read's wait", async () => {
   const s = await stage(cluster);
+  const namespace = await cluster.namespace();
   let seen;
-  await s.secret("x", "0");
-  await s.start({
-    async reconcile(_parent, ctx) {
-      await ctx.patch(Secret, "x", set("1"));
-      const reading = ctx.get(Secret, "x").then((secret) => (seen = Number(valueOf(secret))));
-      for (let n = 2; !seen; n++) await ctx.client.patch(Secret, s.ref("x"), set(String(n)));
-      await reading;
+  await s.start(
+    {
+      owns: [{ resource: Secret, namespace: [s.namespace, namespace] }],
+      async reconcile(_parent, ctx) {
+        if (seen) return;
+        await ctx.apply(Secret, child("earlier"));
+        const reading = ctx.list(Secret, { allNamespaces: true });
+        await ctx.client.create(Secret, child("later", "", { namespace }));
+        release();
+        seen = namesOf(await reading);
+      },
     },
-  });
-  s.relay.delayEvents(secrets, 100);
+    { clock: crawlingClock },
+  );
+  const release = s.relay.holdEvents({ ...secrets, namespace: s.namespace });
+  s.relay.holdEvents({ ...secrets, namespace });
   await s.parent("a");
-  await expect.poll(() => seen).toBeGreaterThanOrEqual(1);
+  await expect.poll(() => seen).toEqual(["earlier"]);
 });
 
 test("after a conflict, the object is read from the server", async () => {

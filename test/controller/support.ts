@@ -4,6 +4,7 @@ import { startRelay } from "keelson/testing";
 import { beforeAll, expect, onTestFinished } from "vitest";
 import { z } from "zod";
 import { deferred } from "../../src/core/async.js";
+import { systemClock } from "../../src/core/clock.js";
 import { installCrds } from "../../src/testing/control-plane/install-crds.js";
 import { recordingLogger } from "../support/recording-logger.js";
 
@@ -27,6 +28,9 @@ export function useThing(cluster, group) {
   beforeAll(() => installCrds(cluster.client, [Thing]));
   return Thing;
 }
+
+/** Timers fire as usual, but little time seems to pass, so a busy machine changes no judgement of pace or age. */
+export const crawlingClock = { ...systemClock, now: () => performance.now() / 1000 };
 
 const gates = [];
 

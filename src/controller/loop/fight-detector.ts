@@ -9,6 +9,8 @@ import { type Change, fieldsOf, idOf, objectRefOf } from "./trigger.js";
 const toleratedScore = 10;
 const highestScore = 25;
 const longestHoldMs = 5000;
+/** A run that answers our own write finds no rival, as the fields are ours until the rival strikes again. */
+const looksForRival = 4;
 const repeatWarningMs = 5 * 60_000;
 
 interface Fight {
@@ -18,6 +20,7 @@ interface Fight {
   /** When the score starts to fall, which is not while the key is held. */
   calmSince: number;
   warnedAt: number;
+  looks: number;
 }
 
 /**
@@ -49,7 +52,7 @@ export class FightDetector {
     const fights = this.#fights.get(run.key) ?? new Map<string, Fight>();
     let holdMs = 0;
     for (const id of rewritten) {
-      const fight = fights.get(id) ?? { id, score: 0, calmSince: 0, warnedAt: -Infinity };
+      const fight = fights.get(id) ?? { id, score: 0, calmSince: 0, warnedAt: -Infinity, looks: 0 };
       fights.set(id, fight);
       fight.score = Math.min(highestScore, this.#scoreOf(fight) + 1);
       const excess = fight.score - toleratedScore;
@@ -70,7 +73,6 @@ export class FightDetector {
       if (fight.score <= toleratedScore || now - fight.warnedAt < repeatWarningMs) continue;
       const change = changesOf(run).findLast(({ event }) => idOf(objectRefOf(event.object)) === fight.id);
       if (!change) continue;
-      fight.warnedAt = now;
 
       const { object, type } = change.event;
       const paths = fieldsOf(change.event);
@@ -80,6 +82,10 @@ export class FightDetector {
       const rivals = (live?.metadata.managedFields ?? [])
         .filter((entry) => !this.#isOurs(entry) && paths.some((path) => manages(entry, path)))
         .map(({ manager }) => manager);
+      if (rivals.length === 0 && type === "update" && ++fight.looks < looksForRival) continue;
+      fight.looks = 0;
+      fight.warnedAt = now;
+
       const fields = paths.map(formatPath);
       const what =
         type === "update"
