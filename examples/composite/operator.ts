@@ -2,6 +2,19 @@ import { defineController, type Manager, type Task } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { Definition, definitions, resourceFor } from "./definition.js";
 
+// The `keelson` command looks for these exports.
+export { addComposites as setup, Definition };
+
+/** For the controllers that start later, whose rights cannot be derived. */
+export const permissions = [
+  {
+    apiGroups: ["composite.example.com"],
+    resources: ["*"],
+    verbs: ["get", "list", "watch", "patch", "update"],
+  },
+  { resource: ConfigMap, verbs: ["get", "list", "watch", "create", "patch", "delete"] },
+];
+
 export function addComposites(manager: Manager): Manager {
   return manager.add(definitions, followDefinitions(manager));
 }
