@@ -14,7 +14,8 @@ test("two controllers that revert each other are slowed and named, and other key
     reconcile: ({ metadata: { name } }, ctx) =>
       name === "a" && ctx.patch(ConfigMap, name, { merge: { data: { colour } } }),
   });
-  await s.parent("a");
+  // The server tracks no field managers for an object that was created with no fields.
+  await s.parent("a", { colour: "none" });
   await s.start([insist("red"), insist("blue")], { clock });
   await expect
     .poll(() => s.log.text("warn"))
@@ -34,6 +35,8 @@ test("a slowed key still gets the last change", async () => {
     return s.log.text("warn");
   };
   await expect.poll(provoke, { interval: 5 }).toContain("The field manager other writes them too");
+  await s.settle();
+  expect(slowed(s)).toEqual([`${s.namespace}/a`]);
   await s.setSecret("x", "last");
   await s.settle();
   expect(await s.value("x")).toBe("ours");
