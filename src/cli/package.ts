@@ -8,6 +8,7 @@ import { toError, UsageError } from "../core/errors.js";
 export interface PackageJson {
   readonly name?: string;
   readonly version?: string;
+  readonly type?: string;
   readonly files?: readonly string[];
   readonly devDependencies?: Readonly<Record<string, string>>;
 }

@@ -47,6 +47,12 @@ describe("a module", () => {
   });
 });
 
+test("TypeScript in a CommonJS project is refused with the remedy", async () => {
+  const cwd = await project({ "package.json": "{}", "operator.ts": "export function setup() {}" });
+  const { code, stderr } = await keelson(["manifests"], { cwd });
+  expect([code, stderr]).toEqual([1, expect.stringContaining("npm pkg set type=module")]);
+});
+
 test("init overwrites nothing", async () => {
   const cwd = await temporaryFolder({ "README.md": "mine" });
   const { code, stderr } = await keelson(["init"], { cwd });

@@ -27,7 +27,7 @@ import { keelson, objectsIn, operatorOf, project, start, startKeelson, temporary
 
 const cluster = useCluster();
 const kubectl = (args: string[], input: string) =>
-  start(cluster.kubectl!, ["--kubeconfig", cluster.kubeconfigPath, ...args], { input }).ended;
+  start(cluster.kubectl, ["--kubeconfig", cluster.kubeconfigPath, ...args], { input }).ended;
 
 async function kubeconfigFor({ server, ca, user, namespace }) {
   const access = { server, "certificate-authority-data": Buffer.from(ca).toString("base64") };

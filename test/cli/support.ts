@@ -39,7 +39,7 @@ export function start(command: string, args: string[], { cwd = root, env = {}, i
       .toBe(true)
       .catch(() => {});
     expect(output.stderr).toMatch(pattern);
-    return pattern.exec(output.stderr)!;
+    return pattern.exec(output.stderr);
   };
   return { output, ended, stop, says };
 }

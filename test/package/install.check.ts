@@ -53,7 +53,11 @@ console.log("reconciled");
 test.for(["a tarball", "a git URL"])(
   "installed from %s, a program reconciles and exits by itself",
   async (source) => {
-    const cwd = await temporaryFolder({ "package.json": "{}", "main.mjs": program, "operator.ts": "" });
+    const cwd = await temporaryFolder({
+      "package.json": '{ "type": "module" }',
+      "main.mjs": program,
+      "operator.ts": "",
+    });
     await succeed(cwd, "npm", "install", source === "a tarball" ? tarball : `git+${pathToFileURL(clone)}`);
     expect(await succeed(cwd, process.execPath, "main.mjs")).toBe("reconciled\n");
 

@@ -31,12 +31,7 @@ export function webhookObjects(
     rules.flatMap(({ apiGroups = [], resources = [], resourceNames, verbs }) =>
       forRule(account, { apiGroups, resources, resourceNames, verbs }, where),
     );
-  const spec = {
-    selector: podLabels(account.name),
-    ports: [{ port: 443, targetPort: "webhook" }],
-    // A Pod is ready once it has listed, and a list may need its conversions.
-    ...(crds.length > 0 && { publishNotReadyAddresses: true }),
-  };
+  const spec = { selector: podLabels(account.name), ports: [{ port: 443, targetPort: "webhook" }] };
   return {
     crds: crds.map((crd) => ({ ...crd })),
     grants: [...grant(role, account.namespace), ...grant(clusterRole)],

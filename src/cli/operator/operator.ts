@@ -13,6 +13,7 @@ import type { AnyResource } from "../../resource/resource.js";
 import { defineConverter } from "../../webhook/converter.js";
 import { WebhookServer } from "../../webhook/server.js";
 import { Webhook } from "../../webhook/webhook.js";
+import { say } from "../exit.js";
 import { nameFrom, projectFolderOf, readPackage } from "../package.js";
 import { findModule, importModule } from "./import-module.js";
 import { checkPermissions, type OperatorPermission } from "./permissions.js";
@@ -35,6 +36,9 @@ export async function loadOperator(module: string | undefined, name: string | un
   const path = findModule(module);
   const folder = projectFolderOf(path);
   const project = await readPackage(folder);
+  if (path.endsWith(".ts") && project.type !== "module") {
+    throw new UsageError(`${path} must be an ES module. Run "npm pkg set type=module" in ${folder}.`);
+  }
   const { managerOptions = {}, permissions = [], setup, ...rest } = await importModule(path);
   checkModuleOptions(managerOptions);
   checkPermissions(permissions);
@@ -43,8 +47,7 @@ export async function loadOperator(module: string | undefined, name: string | un
   const values = [...new Set(Object.values(rest).flat())];
   if (values.some(isFromAnotherCopy)) {
     throw new UsageError(
-      `${path} uses another copy of keelson than this command. Run the project's own command from an npm script, ` +
-        `and see that its package.json has "type": "module".`,
+      `${path} uses another copy of keelson than this command. Run the project's own, as from an npm script.`,
     );
   }
   if (values.some((value) => value instanceof WebhookServer)) {
@@ -66,10 +69,12 @@ export async function loadOperator(module: string | undefined, name: string | un
     permissions,
     setup: setup as Operator["setup"],
   };
-  if (resources.length + operator.parts.length + operator.webhooks.length > 0 || setup) return operator;
-  throw new UsageError(
-    `${path} exports no resource, controller, task or webhook. Write "export const name = defineController(…)".`,
-  );
+  if (operator.parts.length + operator.webhooks.length > 0 || setup) return operator;
+  const remedy = 'Write "export const name = defineController(…)".';
+  if (resources.length === 0)
+    throw new UsageError(`${path} exports no resource, controller, task or webhook. ${remedy}`);
+  say(`warning: ${path} exports no controller. ${remedy}`);
+  return operator;
 }
 
 export async function addTo(manager: Manager, { parts, setup }: Operator): Promise<void> {
@@ -99,13 +104,13 @@ function isPart(value: unknown): value is Part {
   return isRecord(value) && typeof value.name === "string" && (has("run") || (has("listen") && has("close")));
 }
 
-/** Such a controller would be passed over in silence. A CommonJS module's exports are nested in its default. */
+/** Such a controller would be passed over in silence. */
 function isFromAnotherCopy(value: unknown): boolean {
-  const isForeign = (each: unknown) =>
-    isRecord(each) &&
-    (("definition" in each && each.constructor.name === Controller.name && !(each instanceof Controller)) ||
-      ("registration" in each && each.constructor.name === Webhook.name && !(each instanceof Webhook)));
-  return isForeign(value) || (isRecord(value) && Object.values(value).some(isForeign));
+  if (!isRecord(value) || value instanceof Controller || value instanceof Webhook) return false;
+  const className = (value.constructor as { name: string } | undefined)?.name;
+  return className === Controller.name
+    ? "definition" in value
+    : className === Webhook.name && "registration" in value;
 }
 
 /** `withVersion` leaves the resource that it extends as it was, and both may be exported. */
