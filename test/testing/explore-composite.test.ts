@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { Definition, resourceFor } from "../../examples/composite/definition.js";
 import { addComposites } from "../../examples/composite/operator.js";
 
-const onProgress = process.env.V ? console.log : () => undefined;
+const onProgress = () => undefined;
 
 // Definitions are cluster-scoped, so on the shared cluster this would meet the example's own test.
 test("the composite example survives exploration", { timeout: 900_000 }, async () => {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { dns } from "../../examples/webapp/dns.js";
 import { hostOf, WebApp, webapp } from "../../examples/webapp/operator.js";
 
-const onProgress = process.env.V ? console.log : () => undefined;
+const onProgress = () => undefined;
 
 test("the WebApp example survives exploration", { timeout: 600_000 }, async () => {
   const app = (name) => ({ metadata: { name }, spec: { image: "shop:1", secret: "shop" } });

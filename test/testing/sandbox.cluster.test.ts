@@ -82,9 +82,11 @@ test("settle waits for the events of an object that came and went", async () => 
 
 test("settle outlasts a few failures, and names a key that goes on failing with its error", async () => {
   let failuresLeft = 3;
+  let isBroken = true;
   const t = await start(
     noteController((object, ctx) => {
-      if (object.spec.text === "bad" || failuresLeft-- > 0) throw new Error("the printer is on fire");
+      if ((isBroken && object.spec.text === "bad") || failuresLeft-- > 0)
+        throw new Error("the printer is on fire");
       return publish(object, ctx);
     }),
   );
@@ -95,6 +97,10 @@ test("settle outlasts a few failures, and names a key that goes on failing with 
   await expect(t.settle()).rejects.toThrow(
     /note: test-\w+\/b has failed \d+ time\(s\) in a row: the printer is on fire/,
   );
+
+  isBroken = false;
+  await t.settle();
+  expect(await t.client.get(ConfigMap, "b")).toBeDefined();
 });
 
 test("settle names a loop", async () => {

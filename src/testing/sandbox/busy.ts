@@ -33,8 +33,10 @@ export function operatorBusy(operator: Operator, journal: Journal): Busy[] {
 
   busy.push(...manager.loops.flatMap((loop) => loopBusy(loop, operator)));
   if (journal.inFlight > 0) busy.push(working(`${journal.inFlight} write(s) await their reply`));
+  // An object that sums up many others may fairly be written for each of them.
+  const cached = manager.cache.sharedInformers.reduce((sum, { store }) => sum + store.size, 0);
   for (const [object, times] of journal.repeats) {
-    if (times < hopelessRewrites) continue;
+    if (times < hopelessRewrites + 5 * cached) continue;
     busy.push({ text: `${object} has been written ${times} times, so this is a loop`, outlook: "looping" });
   }
   return busy;

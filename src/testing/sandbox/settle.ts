@@ -43,14 +43,16 @@ export async function settle(scene: Scene, manner: Manner & { timeoutMs: number 
   const { timeoutMs, signal } = manner;
   const beganAt = systemClock.now();
   scene.journal.repeats.clear();
+  let firstReasons: ReadonlySet<string> | undefined;
   for (;;) {
     const busy = await abortable(findBusy(scene, manner), signal);
     const waitedMs = systemClock.now() - beganAt;
     const isWorking = busy.some(({ outlook }) => outlook === "working");
     if (manner.excuses ? !isWorking : busy.length === 0) return;
-    // A key may be failing only for want of something that is still being made.
+    // A failure from before this call, or one for want of something that is still being made, may be the last.
+    const old = (firstReasons ??= new Set(busy.map(({ text }) => text)));
     const isHopeless = busy.some(
-      ({ outlook }) => outlook === "looping" || (outlook === "failing" && !isWorking),
+      ({ outlook, text }) => outlook === "looping" || (outlook === "failing" && !isWorking && !old.has(text)),
     );
     if (isHopeless || waitedMs >= timeoutMs) {
       const reasons = busy.slice(0, mostReasonsShown).map(({ text }) => `\n  - ${text}`);
