@@ -1,5 +1,5 @@
 export { Cache, type CacheOptions } from "./cache/cache.js";
-export type { Informer, InformerEvent, InformerOptions } from "./cache/informer.js";
+export type { Informer, InformerEvent, InformerOptions, Namespaces } from "./cache/informer.js";
 export { Client, type ClientOptions, ConnectionError, type Patch, type WatchEvent } from "./client/client.js";
 export { type Config, ConfigError } from "./config/config.js";
 export { loadConfig } from "./config/load-config.js";

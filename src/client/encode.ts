@@ -23,13 +23,19 @@ export function encodeJson(action: string, body: unknown): Buffer {
     const field = survey.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`)).join("");
     throw new UsageError(`Cannot ${action}: ${field.replace(/^\./, "") || "the body"} ${problem}.`);
   }
-  if (!survey.hasBigint) return Buffer.from(JSON.stringify(body));
+  if (!survey.hasBigint) return toBytes(JSON.stringify(body));
   // Node 20 has no JSON.rawJSON, so the digits travel in a string that no user's text can equal.
   const marker = randomUUID();
   const text = JSON.stringify(body, (_, value: unknown) =>
     typeof value === "bigint" ? `${marker}${value}` : value,
   );
-  return Buffer.from(text.replace(new RegExp(`"${marker}(-?\\d+)"`, "g"), "$1"));
+  return toBytes(text.replace(new RegExp(`"${marker}(-?\\d+)"`, "g"), "$1"));
+}
+
+/** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
+function toBytes(json: string): Buffer {
+  const escape = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return Buffer.from(json.replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escape));
 }
 
 interface Survey {

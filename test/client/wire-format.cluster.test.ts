@@ -214,3 +214,9 @@ test("no refusal of a Secret quotes its values", async () => {
       expect(inspect(error, { depth: null, maxStringLength: null })).not.toContain(secret);
   }
 });
+
+test("an apply stores text that YAML would refuse or fold", async () => {
+  const { client } = await setUp();
+  const data = { text: "a\u007f \u0085 \u2028 \u2029 \ufeff \uffff \u{1f600} \u0001 / z" };
+  expect((await client.apply(ConfigMap, { metadata, data })).data).toEqual(data);
+});
