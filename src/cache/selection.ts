@@ -4,7 +4,7 @@ import { draft, isDictionary } from "../core/json.js";
 import { describeKind, type Kind } from "../core/kind.js";
 import { formatLabels, matchesLabels, parseLabels, type Selector } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
-import { keyOf, type KubeObject } from "../core/object.js";
+import { keyOf, type KubeObject, type StoredMeta } from "../core/object.js";
 import { freezeSharing } from "./freeze.js";
 import type { InformerOptions } from "./informer.js";
 
@@ -23,10 +23,14 @@ export class Selection {
   readonly kind: Kind;
   readonly transform: InformerOptions["transform"];
   /** The options that ask the server for these objects. */
-  readonly request: { labels: string | undefined; fields: string | undefined; metadataOnly: boolean };
+  readonly request: {
+    labels: string | undefined;
+    fields: string | undefined;
+    metadataOnly: boolean;
+    managedFields: boolean;
+  };
   readonly #labels: Selector;
   readonly #fields: FieldSelector;
-  readonly #managedFields: boolean;
   readonly #log: Logger;
 
   constructor(kind: Kind, options: InformerOptions, log: Logger) {
@@ -34,12 +38,12 @@ export class Selection {
     this.transform = options.transform;
     this.#labels = parseLabels(options.labels);
     this.#fields = parseFields(options.fields);
-    this.#managedFields = options.managedFields ?? false;
     this.#log = log;
     this.request = {
       labels: formatLabels(this.#labels) || undefined,
       fields: formatFields(this.#fields) || undefined,
       metadataOnly: options.metadataOnly ?? false,
+      managedFields: options.managedFields ?? false,
     };
   }
 
@@ -54,7 +58,7 @@ export class Selection {
 
   /** With the transform's identity, this decides which handles share a watch. */
   shareKey(namespace: string | undefined): string {
-    return JSON.stringify([describeKind(this.kind), namespace, this.request, this.#managedFields]);
+    return JSON.stringify([describeKind(this.kind), namespace, this.request]);
   }
 
   describe(namespace: string | undefined): string {
@@ -71,8 +75,7 @@ export class Selection {
 
   /** Turns an object fresh from the server, which it consumes, into the frozen form that is cached. */
   present(fresh: KubeObject, like?: KubeObject): KubeObject {
-    const { managedFields, ...trimmed } = fresh.metadata;
-    const metadata = this.#managedFields || !managedFields ? fresh.metadata : trimmed;
+    const metadata = this.request.managedFields ? fresh.metadata : withoutManagedFields(fresh.metadata);
     const { apiVersion, kind } = fresh;
     const object = this.request.metadataOnly
       ? { apiVersion, kind, metadata }
@@ -101,4 +104,11 @@ export class Selection {
     }
     return { ...result, apiVersion, kind, metadata: { ...result.metadata, ...identity } };
   }
+}
+
+/** Rebuilt, because `delete` would turn the object into a larger and slower dictionary. */
+function withoutManagedFields(metadata: StoredMeta): StoredMeta {
+  if (!metadata.managedFields) return metadata;
+  const { managedFields, ...rest } = metadata;
+  return rest;
 }

@@ -71,6 +71,8 @@ export interface SelectOptions extends CallOptions {
 }
 
 export interface ListOptions<MetadataOnly = boolean> extends SelectOptions {
+  /** @internal `false` lets the client leave them unparsed. */
+  readonly managedFields?: boolean | undefined;
   /** Fetch only `apiVersion`, `kind` and `metadata`. Default: false. */
   readonly metadataOnly?: MetadataOnly | undefined;
 }

@@ -3,15 +3,16 @@ import { isRecord, type JsonObject } from "../core/json.js";
 import type { Kind } from "../core/kind.js";
 import type { Ref } from "../core/object.js";
 import { checkNumber, checkOptions } from "../core/options.js";
-import { TooLargeError, unexpectedReply } from "./body.js";
+import { parseObject, TooLargeError, unexpectedReply } from "./body.js";
 import type { Caller } from "./caller.js";
+import { parseWithoutManagedFields } from "./managed-fields.js";
 import type { GetOptions, ListOptions, PagesOptions } from "./options.js";
 import { withQuery } from "./paths.js";
 import { Call } from "./send.js";
 import type { Page } from "./shapes.js";
 import { confirmAbsent, locate, rethrow, selectorQuery, toRef, type Target } from "./target.js";
 
-export const listOptionNames = ["namespace", "labels", "fields", "metadataOnly", "signal"];
+export const listOptionNames = ["namespace", "labels", "fields", "metadataOnly", "managedFields", "signal"];
 const defaultPageSize = 500;
 const maxListRestarts = 3;
 
@@ -24,6 +25,10 @@ export function acceptMetadata(as: "PartialObjectMetadata" | "PartialObjectMetad
 export function asKind({ apiVersion, kind }: Kind, object: JsonObject, metadataOnly = false): JsonObject {
   if (metadataOnly) return { apiVersion, kind, metadata: object.metadata };
   return object.kind === undefined ? { apiVersion, kind, ...object } : object;
+}
+
+export function parserFor({ managedFields = true }: ListOptions): typeof parseObject {
+  return managedFields ? parseObject : parseWithoutManagedFields;
 }
 
 export function hasMetadata(value: unknown): value is JsonObject & { metadata: JsonObject } {
@@ -102,7 +107,7 @@ export async function* pages(
         headers,
         signal,
         repeat: "lost",
-      }).object();
+      }).object(parserFor(options));
     } catch (error) {
       if (!(error instanceof TooLargeError) || limit === 1) return rethrow(caller, target, error);
       limit = Math.ceil(limit / 8);

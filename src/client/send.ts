@@ -54,9 +54,9 @@ export class Call {
     return this.#possibleEffects;
   }
 
-  async object(): Promise<JsonObject> {
+  async object(parse = parseObject): Promise<JsonObject> {
     const { bytes } = await this.whole();
-    const object = parseObject(bytes.toString());
+    const object = parse(bytes.toString());
     if (!object) throw unexpectedReply(this.#request.action);
     return object;
   }

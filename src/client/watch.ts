@@ -7,7 +7,7 @@ import { ConnectionError } from "./connection-error.js";
 import { refusal, statusOfEvent } from "./failures.js";
 import type { WatchOptions } from "./options.js";
 import { withQuery, type Query } from "./paths.js";
-import { acceptMetadata, asKind, hasMetadata, listOptionNames } from "./reads.js";
+import { acceptMetadata, asKind, hasMetadata, listOptionNames, parserFor } from "./reads.js";
 import { Call } from "./send.js";
 import type { WatchEvent } from "./shapes.js";
 import { locate, rethrow, selectorQuery } from "./target.js";
@@ -46,8 +46,9 @@ export async function* watch(
     .stream()
     .catch((error: unknown) => rethrow(caller, target, error));
 
+  const parse = parserFor(options);
   const decode = (line: string): WatchEvent<unknown> => {
-    const { type, object } = parseObject(line) ?? {};
+    const { type, object } = parse(line) ?? {};
     if (type === "ERROR" && isRecord(object)) throw refusal(action, statusOfEvent(object));
     const known = type === "MODIFIED" || type === "ADDED" || type === "DELETED" || type === "BOOKMARK";
     if (!known || !hasMetadata(object)) throw unexpectedReply(action);
