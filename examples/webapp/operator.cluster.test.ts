@@ -1,13 +1,12 @@
 import { Deployment, Service } from "keelson/kinds";
 import { beforeAll, expect, test } from "vitest";
-import { installCrds } from "../../src/testing/control-plane/install-crds.js";
 import { stage } from "../../test/controller/support.js";
 import { useCluster } from "../../test/support/cluster.js";
 import { dns } from "./dns.js";
 import { hostOf, WebApp, webapp } from "./operator.js";
 
 const cluster = useCluster();
-beforeAll(() => installCrds(cluster.client, [WebApp]));
+beforeAll(() => cluster.install(WebApp));
 
 /** The example's controller, in the form whose runs the stage records. */
 const { reconcile, finalizer } = webapp.definition;

@@ -118,7 +118,7 @@ export class Reconciler {
     const invalid = isDeleted ? undefined : await this.#schemas.errorFor(this.#kinds.subject, session.owner);
     if (invalid) throw invalid;
 
-    const isChosen = () => !isDeleted && (finalizer?.when?.(session.owner) ?? true);
+    const isChosen = () => !isDeleted && (!finalizer?.when || finalizer.when(session.owner));
     if (finalizer && isChosen()) {
       await addFinalizer(session, finalizer.name);
     } else if (finalizer && hasFinalizer(session.owner, finalizer.name)) {

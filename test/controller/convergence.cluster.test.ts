@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { ApiError } from "keelson";
+import { ApiError, ConflictError } from "keelson";
 import { Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
@@ -41,10 +41,19 @@ const actions = {
   edit: (s, { name, n }) => s.edit(Thing, name, { spec: { value: `e${n}`, children: n } }),
   spoilStatus: (s, { name }) =>
     s.edit(Thing, name, { status: { value: "wrong" } }, { subresource: "status" }),
-  delete: (s, { name }) => s.delete(Thing, name),
+  // Without a version, the server lets a delete pass a finalizer that is added at the same moment.
+  async delete(s, step) {
+    const resourceVersion = (await s.get(Thing, step.name))?.metadata.resourceVersion;
+    try {
+      if (resourceVersion) await s.delete(Thing, step.name, { preconditions: { resourceVersion } });
+    } catch (error) {
+      if (!(error instanceof ConflictError)) throw error;
+      await actions.delete(s, step);
+    }
+  },
   async recreate(s, step) {
     s.relay.heal();
-    await s.delete(Thing, step.name);
+    await actions.delete(s, step);
     await expect.poll(() => s.get(Thing, step.name)).toBeUndefined();
     await actions.create(s, step);
   },

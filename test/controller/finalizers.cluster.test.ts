@@ -10,7 +10,8 @@ const [name, theirs] = ["controller.test/ours", "controller.test/theirs"];
 const finalizersOf = async (s, object = "a") => (await s.get(ConfigMap, object))?.metadata.finalizers;
 const setFinalizers = (s, finalizers) => s.edit(ConfigMap, "a", { metadata: { finalizers } });
 const choose = (s, chosen) => s.edit(ConfigMap, "a", { metadata: { labels: { chosen } } });
-const when = ({ metadata }) => metadata.labels?.chosen === "yes";
+/** It gives `undefined` for an object with no labels. */
+const when = ({ metadata: { labels } }) => labels && labels.chosen === "yes";
 const updatesHidden = { resource: ConfigMap, filter: ({ type }) => type === "add" };
 
 function counted(options = {}) {

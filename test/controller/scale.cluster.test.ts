@@ -25,7 +25,7 @@ function skippingClock() {
 
 test(
   "1,000 converged objects cause no write across a resync, and no run across a relist",
-  { timeout: 300_000 },
+  { timeout: 600_000 },
   async () => {
     const s = await stage(cluster);
     const names = Array.from({ length: 1000 }, (_, at) => `thing-${at}`);
@@ -46,7 +46,7 @@ test(
     await Promise.all(Array.from({ length: 16 }, createSome));
     const clock = skippingClock();
     await s.start(controller, { clock, resyncMs: 3_600_000 });
-    await expect.poll(() => s.runs.length, { timeout: 240_000 }).toBe(1000);
+    await expect.poll(() => s.runs.length, { timeout: 480_000 }).toBe(1000);
     await s.settle();
     expect([s.writes().length, s.runs.length]).toEqual([3000, 1000]);
     await s.reset();

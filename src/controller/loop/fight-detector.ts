@@ -79,9 +79,10 @@ export class FightDetector {
       const live = await run.client
         .get(object, object.metadata, { metadataOnly: true })
         .catch(() => undefined);
-      const rivals = (live?.metadata.managedFields ?? [])
-        .filter((entry) => !this.#isOurs(entry) && paths.some((path) => manages(entry, path)))
-        .map(({ manager }) => manager);
+      const managers = paths.flatMap((path) => managersOf(live?.metadata.managedFields ?? [], path));
+      const rivals = [
+        ...new Set(managers.filter((entry) => !this.#isOurs(entry)).map(({ manager }) => manager)),
+      ];
       if (rivals.length === 0 && type === "update" && ++fight.looks < looksForRival) continue;
       fight.looks = 0;
       fight.warnedAt = now;
@@ -141,13 +142,19 @@ function rewrittenBy(run: Run): Set<string> {
   return rewritten;
 }
 
+/** Whoever made a map still owns the map itself, so only the closest claims on a field count. */
+function managersOf(entries: readonly ManagedFieldsEntry[], path: FieldPath): ManagedFieldsEntry[] {
+  const closest = Math.max(1, ...entries.map((entry) => depthOfClaim(entry, path)));
+  return entries.filter((entry) => depthOfClaim(entry, path) === closest);
+}
+
 /** Follows a path as far as the first list, whose items `managedFields` names by key and not by position. */
-function manages({ fieldsV1 }: ManagedFieldsEntry, path: FieldPath): boolean {
+function depthOfClaim({ fieldsV1 }: ManagedFieldsEntry, path: FieldPath): number {
   let owned: unknown = fieldsV1;
-  for (const step of path) {
-    if (!isRecord(owned)) return false;
-    if (typeof step === "number" || Object.keys(owned).length === 0) return true;
+  for (const [depth, step] of path.entries()) {
+    if (!isRecord(owned)) return 0;
+    if (typeof step === "number" || Object.keys(owned).length === 0) return depth;
     owned = ownField(owned, `f:${step}`);
   }
-  return owned !== undefined;
+  return owned === undefined ? 0 : path.length;
 }

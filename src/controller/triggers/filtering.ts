@@ -27,7 +27,7 @@ export function upsetsFinalizer(
   { object, previous }: InformerEvent,
 ): boolean {
   if (!finalizer || !previous || object.metadata.deletionTimestamp) return false;
-  const isChosen = (state: KubeObject) => Boolean(finalizer.when?.(state) ?? true);
+  const isChosen = (state: KubeObject) => (finalizer.when ? isTruthy(finalizer.when(state)) : true);
   const has = (state: KubeObject) => hasFinalizer(state, finalizer.name);
   try {
     const hasChanged = has(object) !== has(previous) || isChosen(object) !== isChosen(previous);
@@ -36,4 +36,9 @@ export function upsetsFinalizer(
     // The run asks again, and reports the error.
     return true;
   }
+}
+
+/** In plain JavaScript, `when` may well return a label's value. */
+function isTruthy(value: unknown): boolean {
+  return Boolean(value);
 }
