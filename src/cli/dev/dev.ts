@@ -89,7 +89,7 @@ class Reports {
         this.#hasStarted
           ? "Reloaded."
           : `Running. It reloads when you save, and Ctrl-C stops it.\n\n  Inspector: ${inspector}\n` +
-              `  Or ask:    keelson why KIND/NAME --url ${inspector}\n`,
+              `  Or ask:    npx keelson why KIND/NAME --url ${inspector}\n`,
       );
       this.#hasStarted = true;
     }
