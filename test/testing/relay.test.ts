@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { createServer } from "node:https";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { loopbackCertificate } from "../../src/testing/relay/certificate.js";
+import { issueCertificate } from "../../src/webhook/certificates/issue.js";
 import { describeRequest } from "../../src/testing/relay/request.js";
 import { startRelay } from "../../src/testing/relay/start-relay.js";
 import { rawCaller } from "./raw-caller.js";
@@ -12,7 +12,7 @@ const watchPath = "/api/v1/pods?watch=1";
 
 /** A relay before a scripted server, for what a real one cannot be made to do. */
 async function relayTo(handler, { prefix = "", user = undefined } = {}) {
-  const tls = await loopbackCertificate();
+  const tls = await issueCertificate(["127.0.0.1"], new Date());
   const server = createServer({ ...tls, requestCert: true, rejectUnauthorized: false }, handler);
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `https://127.0.0.1:${server.address().port}${prefix}`;
@@ -47,7 +47,7 @@ test("presents a client certificate only for callers with its token, under the s
   const { relay, caller } = await relayTo(
     (request, reply) =>
       reply.end(JSON.stringify([request.url, request.socket.getPeerX509Certificate() !== undefined])),
-    { prefix: "/k8s/", user: await loopbackCertificate() },
+    { prefix: "/k8s/", user: await issueCertificate(["127.0.0.1"], new Date()) },
   );
   const stranger = rawCaller({ ...relay.config, user: undefined });
   expect((await caller.send("GET", "/api")).body).toEqual(["/k8s/api", true]);

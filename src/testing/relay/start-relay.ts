@@ -11,7 +11,7 @@ import { checkOptions } from "../../core/options.js";
 import { defaultLogger } from "../../logging/default-logger.js";
 import { writeKubeconfig } from "../kubeconfig.js";
 import { Supervisor } from "../supervisor.js";
-import { loopbackCertificate } from "./certificate.js";
+import { issueCertificate } from "../../webhook/certificates/issue.js";
 import { Faults } from "./faults.js";
 import { Forwarder } from "./forwarder.js";
 import { Network } from "./network.js";
@@ -45,7 +45,7 @@ export async function startRelay(config: Config, options: RelayOptions = {}): Pr
   const forwarder = new Forwarder(upstream, faults, clock);
 
   // Clients send credentials only over TLS.
-  const tls = await loopbackCertificate();
+  const tls = await issueCertificate(["127.0.0.1"], systemClock.date());
   const handle = forwarder.handle.bind(forwarder);
   const network = new Network(
     http2
