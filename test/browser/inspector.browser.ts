@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { Manager } from "keelson";
+import { defineController, defineKind, Manager } from "keelson";
 import { Secret } from "keelson/kinds";
 import { startCluster } from "keelson/testing";
 import { recordingLogger } from "../support/recording-logger.js";
@@ -24,8 +24,14 @@ before(async () => {
   await Promise.all(
     Object.entries(specs).map(([name, spec]) => client.create(Shop, { metadata: { name }, spec })),
   );
-  manager = new Manager({ config: cluster.config, logger: recordingLogger(), inspector: { port: 0 } });
-  await manager.add(shops).start();
+  const sharding = { name: "shops", shards: 4, leaseMs: 120_000, renewDeadlineMs: 100_000 };
+  manager = new Manager({
+    config: cluster.config,
+    sharding,
+    logger: recordingLogger(),
+    inspector: { port: 0 },
+  });
+  await manager.add(shops).start({ signal: AbortSignal.timeout(180_000) });
 });
 
 after(async () => {
@@ -95,6 +101,15 @@ onPage("it follows the cluster live", "", async (page, see) => {
   await see(".timeline .run", /added\s+Secret\/late/);
   await cluster.client.delete(Shop, "waiting");
   await see("main", "default/waiting is gone");
+});
+
+onPage("it shows who holds the shards, and a kind that is not served", "", async (page, see) => {
+  await see(".held", "this replica 0 1 2 3");
+  const Absent = defineKind({ apiVersion: "absent.example.com/v1", kind: "Absent" });
+  manager.engine.start(defineController({ name: "absent", for: Absent, reconcile: () => undefined }));
+  await see(".facts li", /Absent.*Not served/);
+  await manager.engine.stop("absent");
+  await page.locator(".controller", { hasText: "absent" }).waitFor({ state: "detached" });
 });
 
 onPage("it follows the colour scheme", "", async (page) => {
