@@ -1,0 +1,149 @@
+// Writes the public API to api/. With --check it compares instead, so that no change to the API is an accident.
+import { spawnSync } from "node:child_process";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join, relative } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
+import ts from "typescript";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+/** The only packages that public declarations may mention. */
+const allowedPackages = ["@types/node", "@standard-schema/spec"];
+const userOptions = {
+  strict: true,
+  module: "nodenext",
+  lib: ["es2023"],
+  types: ["node"],
+  skipLibCheck: false,
+};
+
+const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8")) as {
+  exports: Record<string, { types?: string }>;
+};
+const entryPoints = Object.entries(manifest.exports).flatMap(([path, { types }]) =>
+  types ? { name: join("keelson", path), types } : [],
+);
+
+function write(path: string, text: string): void {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text);
+}
+
+function refuse(diagnostics: readonly ts.Diagnostic[], problem: string): void {
+  if (diagnostics.length === 0) return;
+  const host = ts.createCompilerHost({});
+  throw new Error(`${problem}\n${ts.formatDiagnostics(diagnostics, host)}`);
+}
+
+/** By their paths in the package. */
+function emitDeclarations(): Map<string, string> {
+  const config = ts.readJsonConfigFile(join(root, "tsconfig.build.json"), (path) => ts.sys.readFile(path));
+  const overrides = { emitDeclarationOnly: true, noCheck: true, removeComments: true };
+  const { fileNames, options } = ts.parseJsonSourceFileConfigFileContent(config, ts.sys, root, overrides);
+  const files = new Map<string, string>();
+  const { diagnostics } = ts
+    .createProgram(fileNames, options)
+    .emit(undefined, (path, text) => files.set(relative(root, path), text));
+  refuse(diagnostics, "The declarations cannot be emitted.");
+  return files;
+}
+
+/** Installs the declarations in a user's project that has only the allowed packages, and compiles them there. */
+function compileAlone(project: string, declarations: Map<string, string>) {
+  const installed = join(project, "node_modules/keelson");
+  for (const [path, text] of declarations) write(join(installed, path), text);
+  cpSync(join(root, "package.json"), join(installed, "package.json"));
+  for (const name of allowedPackages) {
+    const link = join(project, "node_modules", name);
+    mkdirSync(dirname(link), { recursive: true });
+    symlinkSync(join(root, "node_modules", name), link);
+  }
+  const { options } = ts.convertCompilerOptionsFromJson(userOptions, project, join(project, "tsconfig.json"));
+  const program = ts.createProgram(
+    entryPoints.map(({ types }) => join(installed, types)),
+    { ...options, skipDefaultLibCheck: true, typeRoots: [join(project, "node_modules/@types")] },
+  );
+  refuse(
+    ts.getPreEmitDiagnostics(program),
+    "The declarations do not compile alone. They name something internal, or another package's types.",
+  );
+  return { program, installed };
+}
+
+function listExports({ program, installed }: ReturnType<typeof compileAlone>): string {
+  const checker = program.getTypeChecker();
+  const isValue = (symbol: ts.Symbol) =>
+    !symbol.declarations?.some(ts.isTypeOnlyExportDeclaration) &&
+    (symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol).flags &
+      ts.SymbolFlags.Value;
+  const sections = entryPoints.map(({ name, types }) => {
+    const file = program.getSourceFile(join(installed, types));
+    const module = file && checker.getSymbolAtLocation(file);
+    if (!module) throw new Error(`${name} has no declarations at ${types}.`);
+    const lines = checker
+      .getExportsOfModule(module)
+      .map((each) => `  ${isValue(each) ? "value" : "type"} ${each.name}`);
+    return [name, ...lines.sort(), ""].join("\n");
+  });
+  return sections.join("\n");
+}
+
+/** One report for all entry points, which share most types. The generated kinds appear only as imports. */
+function extractSignatures(project: string, declarations: Map<string, string>): string {
+  for (const [path, text] of declarations) {
+    write(join(project, path), text.replace(/"\.[./]*\/kinds\/[\w-]+\.js"/g, '"keelson/kinds"'));
+  }
+  const entry = join(project, "entry.d.ts");
+  const reexports = entryPoints
+    .filter(({ name }) => name !== "keelson/kinds")
+    .map(
+      ({ name, types }) => `export * as ${name.replace("/", "_")} from "${types.replace(/d\.ts$/, "js")}";\n`,
+    );
+  write(entry, reexports.join(""));
+  write(join(project, "package.json"), JSON.stringify({ name: "api", type: "module" }));
+
+  const config = ExtractorConfig.prepare({
+    configObjectFullPath: undefined,
+    packageJsonFullPath: join(project, "package.json"),
+    configObject: {
+      projectFolder: project,
+      mainEntryPointFilePath: entry,
+      compiler: {
+        overrideTsconfig: { compilerOptions: { ...userOptions, skipLibCheck: true }, files: [entry] },
+      },
+      apiReport: {
+        enabled: true,
+        includeForgottenExports: true,
+        reportFolder: project,
+        reportTempFolder: project,
+      },
+      newlineKind: "lf",
+    },
+  });
+  Extractor.invoke(config, { localBuild: true, messageCallback: (message) => (message.handled = true) });
+  const [, code = ""] = readFileSync(join(project, "api.api.md"), "utf8").split(/^```.*$/m);
+  return `${code.replace(/^ *\/\/.*\n/gm, "").trim()}\n`;
+}
+
+const { check } = parseArgs({ options: { check: { type: "boolean" } } }).values;
+const project = mkdtempSync(join(tmpdir(), "keelson-api-"));
+try {
+  const declarations = emitDeclarations();
+  const reports = {
+    "api/exports.txt": listExports(compileAlone(project, declarations)),
+    "api/signatures.txt": extractSignatures(project, declarations),
+  };
+  for (const [path, report] of Object.entries(reports)) {
+    const text = `// Written by "npm run api:report". Do not edit.\n\n${report}`;
+    if (!check) write(join(root, path), text);
+    else if (text !== readFileSync(join(root, path), "utf8")) {
+      spawnSync("diff", ["-u", path, "-"], { cwd: root, input: text, stdio: ["pipe", "inherit", "inherit"] });
+      console.error(`${path} is out of date. If you mean to change the API, run "npm run api:report".`);
+      process.exitCode = 1;
+    }
+  }
+} finally {
+  rmSync(project, { recursive: true, force: true });
+}
