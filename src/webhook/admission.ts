@@ -13,7 +13,7 @@ interface AdmissionOptions<K extends Kind = Kind, Sub = string | undefined, Op =
   readonly name: string;
   /** Requests for other versions of the kind arrive converted to this one. */
   readonly for: K;
-  /** Default: CREATE and UPDATE. */
+  /** Default: CREATE and UPDATE, or CONNECT for a subresource such as `exec`. */
   readonly operations?: readonly Op[] | undefined;
   /** Review this subresource, such as `status` or `scale`, in place of the object itself. */
   readonly subresource?: Sub;
@@ -56,6 +56,9 @@ export function defineMutator<K extends Kind, const Sub extends string | undefin
 
 const namePattern = /^(?=.{1,240}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?){2,}$/;
 
+/** The core group's subresources that open a connection. */
+const connections = new Set<string | undefined>(["attach", "exec", "portforward", "proxy"]);
+
 function define(
   where: string,
   type: Admission["type"],
@@ -63,7 +66,7 @@ function define(
   decide: Admission["decide"],
 ): Webhook {
   const { name, for: kind, subresource, labels, namespaceLabels, matchConditions } = options;
-  const { operations = ["CREATE", "UPDATE"], failurePolicy = "Fail", timeoutMs = 10_000 } = options;
+  const { failurePolicy = "Fail", timeoutMs = 10_000 } = options;
   const expect = (holds: boolean, remedy: string) => {
     if (!holds) throw new UsageError(`${where}: ${remedy}.`);
   };
@@ -72,12 +75,23 @@ function define(
   expect(matches(name, namePattern), 'name must be a domain of three or more parts, like "size.example.com"');
   checkKind(`${where}: for`, kind);
   checkFunction(where, type, decide);
+  const isConnection = groupOf(kind) === "" && connections.has(subresource);
+  const { operations = isConnection ? ["CONNECT"] : ["CREATE", "UPDATE"] } = options;
   expect(Boolean(kind.plural), `a rule needs the plural of ${describeKind(kind)}. Give it to defineKind`);
+  // The server accepts a rule that can never match, and then lets everything through.
+  expect(
+    !isConnection || (type === "validate" && [operations].flat().includes("CONNECT")),
+    `${subresource ?? ""} arrives only as CONNECT. Use defineValidator, and leave operations out`,
+  );
   expect(
     Array.isArray(operations) &&
       operations.length > 0 &&
       operations.every((each: string) => allowed.includes(each)),
     `operations must be an array with some of: ${allowed.join(", ")}`,
+  );
+  expect(
+    subresource !== undefined || operations.some((each) => each !== "CONNECT"),
+    'CONNECT needs a subresource, like "exec"',
   );
   expect(matches(subresource ?? "none", /^[a-z][a-z0-9-]*$/), 'subresource must be one name, like "status"');
   expect(matches(failurePolicy, /^(Fail|Ignore)$/), 'failurePolicy must be "Fail" or "Ignore"');

@@ -104,17 +104,21 @@ async function judge(
 
   const extras = warnings.length > 0 && { warnings };
   if (denials.length > 0) return { ...refused(403, denials.join("; ")), ...extras };
-  if (type === "validate") {
-    // Ignoring what looks like a verdict would let through what its author meant to stop.
-    if (returned === false || typeof returned === "string" || returned instanceof Error) {
-      throw new UsageError("What validate returns is no verdict. Call ctx.deny(message), or return nothing.");
-    }
-    return { allowed: true, ...extras };
+  if (returned !== object && looksLikeDenial(type, returned)) {
+    throw new UsageError(`What ${type} returns is no verdict. Call ctx.deny(message), or return nothing.`);
   }
+  if (type === "validate") return { allowed: true, ...extras };
   if (returned !== object && isRecord(returned) && "kind" in returned && "metadata" in returned) {
     throw new UsageError("mutate must edit the object in place. A returned copy is not used.");
   }
   const patch = await patchBetween(original, object);
   const change = patch && { patchType: "JSONPatch", patch: Buffer.from(patch).toString("base64") };
   return { allowed: true, ...change, ...extras };
+}
+
+/** Ignoring one would let through what its author meant to stop. A mutator may return whatever it assigned. */
+function looksLikeDenial(type: Admission["type"], returned: unknown): boolean {
+  if (returned instanceof Error || (isRecord(returned) && returned.allowed === false)) return true;
+  const isMessage = (value: unknown) => typeof value === "string" || value instanceof Error;
+  return type === "validate" && (returned === false || [returned].flat().some(isMessage));
 }

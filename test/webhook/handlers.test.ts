@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import jsonPatch from "fast-json-patch";
 import { defineKind } from "keelson";
-import { ConfigMap, Secret } from "keelson/kinds";
+import { ConfigMap, Pod, Secret } from "keelson/kinds";
 import { defineConverter, defineMutator, defineValidator, webhookManifests } from "keelson/webhook";
 import { describe, expect, test } from "vitest";
 import { recordingLogger } from "../support/recording-logger.js";
@@ -41,6 +41,9 @@ describe("admission", () => {
   test.each([
     ["false", validator(() => false), /ctx.deny/],
     ["a message", validator(() => "too big"), /ctx.deny/],
+    ["a list of messages", validator(() => ["too big"]), /ctx.deny/],
+    ["a response", validator(() => ({ allowed: false })), /ctx.deny/],
+    ["a mutator's response", mutator(() => ({ allowed: false })), /ctx.deny/],
     ["a copy", mutator((object) => ({ ...object, immutable: true })), /in place/],
     ["a rounded integer", mutator((object) => (object.big = 2 ** 60)), /bigint/],
   ])("fails closed on %s", async (_, webhook, remedy) => {
@@ -153,11 +156,21 @@ describe("admission", () => {
     [{ lables: {} }, /unknown option "lables"/],
     [{ for: defineKind({ apiVersion: "a.io/v1", kind: "A" }) }, /plural/],
     [{ operations: ["create"] }, /CREATE, UPDATE/],
+    [{ for: Pod, subresource: "exec", operations: ["CREATE"] }, /only as CONNECT/],
+    [{ operations: ["CONNECT"] }, /CONNECT needs a subresource/],
     [{ timeoutMs: 31_000 }, /at most 30000/],
     [{ failurePolicy: "ignore" }, /"Fail" or "Ignore"/],
     [{ labels: "size>1" }, /matchConditions/],
   ])("refuses the option %j", (options, message) => {
     expect(() => validator(() => {}, options)).toThrow(message);
+  });
+
+  test("exec is reviewed as the CONNECT that it arrives as, which no mutator sees", () => {
+    const exec = { ...base, for: Pod, subresource: "exec" };
+    const place = { name: "a", url: "https://127.0.0.1" };
+    const [{ webhooks }] = webhookManifests([validator(() => {}, exec)], place).configurations;
+    expect(webhooks[0].rules).toMatchObject([{ resources: ["pods/exec"], operations: ["CONNECT"] }]);
+    expect(() => defineMutator({ ...exec, mutate() {} })).toThrow(/only as CONNECT/);
   });
 });
 
