@@ -148,6 +148,8 @@ function checkScale(scale: CustomResourceSubresourceScale, root: Structural): vo
   checkOptions("scale", scale, ["specReplicasPath", "statusReplicasPath", "labelSelectorPath"]);
   checkPath("scale.specReplicasPath", scale.specReplicasPath, root, ["integer"]);
   checkPath("scale.statusReplicasPath", scale.statusReplicasPath, root, ["integer"]);
+  if (!scale.specReplicasPath.startsWith(".spec.") || !scale.statusReplicasPath.startsWith(".status."))
+    throw new UsageError("scale needs specReplicasPath under .spec, and statusReplicasPath under .status.");
   if (scale.labelSelectorPath !== undefined) {
     checkPath("scale.labelSelectorPath", scale.labelSelectorPath, root, ["string"]);
   }

@@ -27,6 +27,8 @@ const extensions = [
   "x-kubernetes-validations",
 ];
 
+const ruleKeys = ["rule", "message", "messageExpression", "reason", "fieldPath", "optionalOldSelf"];
+
 const useRule = "Use a CEL rule or a refinement for that.";
 const inexpressible = new Map([
   ["prefixItems", "is a tuple, and a CRD's lists have one type of item. Use an array or an object."],
@@ -51,8 +53,14 @@ export function checkKeywords(schema: JsonObject, path: string): void {
 
 export function checkRules(rules: unknown, path: string): void {
   const isRule = (entry: { rule?: unknown } | null) => typeof entry?.rule === "string";
-  if (Array.isArray(rules) && rules.every(isRule)) return;
-  throw fieldError(path, 'has CEL rules that are not a list like [{ rule: "self.min <= self.max" }].');
+  if (!Array.isArray(rules) || !rules.every(isRule))
+    throw fieldError(path, 'has CEL rules that are not a list like [{ rule: "self.min <= self.max" }].');
+  const unknown = rules.flatMap((rule: object) => Object.keys(rule)).find((key) => !ruleKeys.includes(key));
+  if (unknown === undefined) return;
+  throw fieldError(
+    path,
+    `has a CEL rule with the unknown key "${unknown}". The known ones are: ${ruleKeys.join(", ")}.`,
+  );
 }
 
 export function pick(schema: object, keywords: readonly string[]): Structural {

@@ -2,7 +2,7 @@
 export const quantityPattern = String.raw`^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$`;
 
 /** One escape, a group's opening, a repeat count, or any other character. */
-const token = /\\u[\da-f]{4}|\\u\{[\da-f]+\}|\\.|\(\?<?[=!]|\[\^?\]|\{\d+(?:,\d*)?\}|./gis;
+const token = /\\p\{[^}]*\}|\\u[\da-f]{4}|\\u\{[\da-f]+\}|\\.|\(\?<?[=!]|\[\^?\]|\{\d+(?:,\d*)?\}|./gis;
 
 const maxRepeat = 1000;
 
@@ -13,6 +13,9 @@ export function toRe2(source: string): { pattern: string } | { lacks: string } {
   for (const [text] of source.matchAll(token)) {
     if (/^\\[1-9k]$/.test(text)) return { lacks: "back references" };
     if (text === "\\c" || (inClass && text === "\\b")) return { lacks: `the escape ${text}` };
+    // RE2 has scripts and short category names. It lacks long names, and properties such as Emoji.
+    if (/^\\p\{(?!(Script|sc)=|Any\}|((General_Category|gc)=)?\w\w?\})/i.test(text))
+      return { lacks: `the class ${text}` };
     if (inClass) {
       inClass = text.startsWith("\\") || !text.endsWith("]");
     } else {

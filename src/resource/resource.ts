@@ -29,7 +29,7 @@ type Shape<Spec extends Validator, Status, F extends Form> = Status extends Vali
   ? { spec: Infer<Spec, F>; status?: StatusOf<Infer<Status, F>> | undefined }
   : { spec: Infer<Spec, F> };
 
-/** Left out, the status, labels and annotations are carried over as they are. */
+/** Left out, the status, labels and annotations are carried over. Given, they replace the old ones. */
 type Converted<K extends Kind> = Omit<InputOf<K>, "apiVersion" | "kind" | "metadata"> & {
   readonly metadata?: Pick<ObjectMeta, "labels" | "annotations"> | undefined;
 };

@@ -95,7 +95,7 @@ function stringRules(source: JsonObject, path: string): Structural {
   const sources = [source.pattern ?? []].flat() as string[];
   const patterns = format === "quantity" ? [quantityPattern] : [];
   for (const original of sources) {
-    const translated = /\\[pP]\{[^}=]{3,}\}/.test(original) && format ? { lacks: "" } : toRe2(original);
+    const translated = toRe2(original);
     if ("pattern" in translated) patterns.push(translated.pattern);
     // A validator's own pattern for a format is not the user's to change. It is still checked on reading.
     else if (!format || format === "regex" || sources.length > 1) {
@@ -204,6 +204,18 @@ function checkListType(list: Structural, path: string): void {
   const listType = list["x-kubernetes-list-type"];
   if (listType === undefined) return;
   if (!list.items) throw fieldError(path, "has a list type or list-map keys, but is not an array.");
+  if (!["atomic", "set", "map"].includes(listType))
+    throw fieldError(path, `has the list type "${listType}". Write "atomic", "set" or "map".`);
+  if (
+    listType === "set" &&
+    list.items.type === "object" &&
+    list.items["x-kubernetes-map-type"] !== "atomic"
+  ) {
+    throw fieldError(
+      path,
+      'is a set of objects. Give it list-map keys instead, or give its items "x-kubernetes-map-type": "atomic".',
+    );
+  }
   if (listType !== "map") return;
   const keys = list["x-kubernetes-list-map-keys"];
   if (!Array.isArray(keys) || keys.length === 0) {

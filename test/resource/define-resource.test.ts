@@ -79,6 +79,13 @@ describe("what a CRD cannot express is refused by field", () => {
     ["lack lookahead", z.string().regex(/^(?!kube-)/)],
     ["lack back references", z.string().regex(/(a)\1/)],
     ["lack repeat counts", z.string().regex(/a{1,2000}/)],
+    [String.raw`lack the class \p{Letter}`, z.string().regex(/\p{Letter}/u)],
+    ['spec.a has the list type "Set"', z.array(z.string()).meta({ "x-kubernetes-list-type": "Set" })],
+    ["spec.a is a set of objects", z.array(z.object({})).meta({ "x-kubernetes-list-type": "set" })],
+    [
+      'spec.a has a CEL rule with the unknown key "mesage"',
+      z.int().meta({ "x-kubernetes-validations": [{ rule: "self > 0", mesage: "is too low" }] }),
+    ],
     ["spec.a accepts no value", z.null()],
     ['spec.a has the unknown key "x-kubernetes-validation"', z.int().meta({ "x-kubernetes-validation": [] })],
     ["spec.a has CEL rules that are not a list", z.int().meta({ "x-kubernetes-validations": ["self > 0"] })],
@@ -124,6 +131,10 @@ test.each([
   [
     { scale: { specReplicasPath: ".spec.replicas", statusReplicasPath: ".status.n" } },
     "scale.statusReplicasPath",
+  ],
+  [
+    { scale: { specReplicasPath: ".spec.replicas", statusReplicasPath: ".spec.replicas" } },
+    "statusReplicasPath under .status",
   ],
 ])("a bad option is named: %$", (options, message) => {
   expect(() => defineResource({ ...names, spec, ...options })).toThrow(message);
