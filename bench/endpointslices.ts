@@ -202,6 +202,13 @@ async function measure(cluster, cache) {
   await untilCurrent(cards);
   console.log(`${podCount * 5} Pod writes in ${seconds.toFixed(1)} s`);
   console.table(Object.fromEntries(cards.map(({ name, row }) => [name, row])));
+  const [ours, theirs] = cards.map(({ row }) => row);
+  const ratio = (figure) => (ours[figure] / theirs[figure]).toFixed(2);
+  console.log(`keelson has ${ratio("writes")} times the writes and ${ratio("p99 ms")} times the p99.`);
+  if ((podCount * 5) / seconds < 0.8 * rate)
+    console.log(
+      "The Pod writes fell well short of --rate. If the machine was saturated, lower it and run again.",
+    );
 }
 
 async function runController() {

@@ -13,6 +13,7 @@ import {
   type StoredService,
 } from "./options.js";
 import { planEndpointSlices } from "./plan.js";
+import { podsMatching, requiresNothing } from "./selector.js";
 import { send, type SliceContext } from "./send.js";
 import { type Transitions, transitionsOf, triggerTimeOf } from "./trigger-times.js";
 
@@ -62,11 +63,11 @@ async function publish(
     return;
   }
   const labels = selector ? selector(service) : service.spec?.selector;
-  if (!labels || Object.keys(labels).length === 0 || service.spec?.type === "ExternalName") return;
+  if (!labels || requiresNothing(labels) || service.spec?.type === "ExternalName") return;
 
   // Slices first: this read may wait for our last write, and Pods that change meanwhile can share the next.
   const slices = await listSlices();
-  const pods = await ctx.list(Pod, { labels });
+  const pods = await podsMatching(labels, ctx);
   const nodes = isAuto(service) ? await ctx.list(Node) : await nodesOf(pods, ctx);
 
   const memory = ctx.remember(newMemory);

@@ -86,7 +86,7 @@ function addressesOf(
   try {
     const usable = new Set<string>();
     for (const text of addresses(pod, service)) {
-      const address = canonicalAddress(text);
+      const address = canonicalAddress(text.trim());
       if (address) usable.add(address);
       else warn(`has the address ${JSON.stringify(text.slice(0, 64))}, which no endpoint may have`);
     }

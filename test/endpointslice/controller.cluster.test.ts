@@ -114,6 +114,21 @@ test("options choose the Services, their Pods and the addresses", async () => {
   await expect.poll(() => world.slices("second")).toEqual([]);
 });
 
+test("a selector that requires nothing publishes no Pods, and a malformed one waits for a change", async () => {
+  const selectors = { blank: " ", unset: { matchLabels: undefined }, empty: { matchExpressions: [] } };
+  const world = await setUp(cluster, {
+    selector: ({ metadata, spec }) => selectors[metadata.name] ?? metadata.annotations?.pods ?? spec.selector,
+    workers: 1,
+  });
+  for (const name of Object.keys(selectors)) await world.addService(name);
+  await world.addService("typo", {}, { annotations: { pods: "app in (web" } });
+  await expect.poll(world.events).toContainEqual(expect.stringMatching(/^FailedToUpdate.*label selector/));
+  await world.patch(Service, "typo", { metadata: { annotations: { pods: "app in (web)" } } });
+  await world.published([1], "typo");
+  expect(world.runs.filter((name) => name === "typo")).toHaveLength(2);
+  for (const name of Object.keys(selectors)) expect(await world.slices(name)).toEqual([]);
+});
+
 test.each([
   ["loses its selector", { selector: null }],
   ["becomes ExternalName", { type: "ExternalName", externalName: "example.com", clusterIP: "" }],

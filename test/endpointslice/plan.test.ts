@@ -119,6 +119,7 @@ describe("addresses", () => {
     ["FD00:0:0:0:0:0:0:00A", "fd00::a"],
     ["fd00:0:0:1:0:0:0:1", "fd00:0:0:1::1"],
     ["::ffff:10.1.2.3", "10.1.2.3"],
+    [" 10.1.2.3\n", "10.1.2.3"],
   ])("%s is written %s", (ip, canonical) => {
     expect(addressesOf(slicesAfter({ service: dual, pods: [pod(1, { ips: [ip] })] }))).toEqual([canonical]);
   });
