@@ -9,6 +9,11 @@ export function say(text: string): void {
   process.stderr.write(`${text}\n`);
 }
 
+/** Quotes a word of a command that the person will paste. */
+export function forShell(word: string): string {
+  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
 /** A stack is shown only for a bug. */
 export function explain(thrown: unknown): string {
   const error = toError(thrown);

@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { create as createArchive } from "tar";
 import { UsageError } from "../core/errors.js";
-import { say } from "./exit.js";
+import { forShell, say } from "./exit.js";
 import { nameFrom, ownFolder, type PackageJson, readPackage } from "./package.js";
 
 const templates = join(ownFolder, "templates/operator");
@@ -29,10 +29,6 @@ export async function init(folder: string, { group }: { readonly group: string }
   }
   const enter = resolve(folder) === resolve() ? "" : `  cd ${forShell(folder)}\n`;
   say(`Made the operator ${name}. Next:\n\n${enter}  npm install\n  npm test\n  npm run dev`);
-}
-
-export function forShell(word: string): string {
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
 async function fillTemplates(words: Readonly<Record<string, string>>): Promise<Map<string, string>> {

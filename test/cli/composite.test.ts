@@ -1,9 +1,9 @@
 import { Manager } from "keelson";
-import { ConfigMap } from "keelson/kinds";
+import { ConfigMap, CustomResourceDefinition } from "keelson/kinds";
 import { startCluster } from "keelson/testing";
 import { expect, test } from "vitest";
 import { Definition, resourceFor } from "../../examples/composite/definition.js";
-import { addComposites } from "../../examples/composite/operator.js";
+import { addComposites, permissions } from "../../examples/composite/operator.js";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { recordingLogger } from "../support/recording-logger.js";
 import { deploy, refusalsIn } from "./deploy.js";
@@ -17,16 +17,19 @@ test("the composite example works with only the generated RBAC", async () => {
     apiServerArgs: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
   });
   const { client } = cluster;
-  const permissions = [
-    {
-      apiGroups: ["composite.example.com"],
-      resources: ["*"],
-      verbs: ["get", "list", "watch", "patch", "update"],
-    },
-    { resource: ConfigMap, verbs: ["get", "list", "watch", "create", "patch", "delete"] },
-  ];
   const operator = operatorOf({ resources: [Definition], setup: addComposites, permissions });
   const config = await deploy(cluster, await manifestsFor(operator, { namespace: "default" }), "default");
+
+  // The admission plugin looks for kinds when it is first needed, and then only every 30 s. So this CRD comes first.
+  const spec = { kind: "Database", defaults: { size: "small" } };
+  const definition = await client.create(Definition, { metadata: { name: "databases" }, spec });
+  const Database = resourceFor(definition);
+  const { apiVersion, kind, metadata } = definition;
+  const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true }];
+  const crd = Database.crd();
+  await cluster.install({ ...crd, metadata: { ...crd.metadata, ownerReferences } });
+  await client.create(Definition, { metadata: { name: "queues" }, spec: { kind: "Queue" } });
+
   const logger = recordingLogger();
   await using manager = new Manager({
     config,
@@ -36,12 +39,11 @@ test("the composite example works with only the generated RBAC", async () => {
   });
   await addComposites(manager).start();
 
-  const spec = { kind: "Database", defaults: { size: "small" } };
-  const Database = resourceFor(await client.create(Definition, { metadata: { name: "databases" }, spec }));
-  await expect.poll(() => client.create(Database, { metadata: { name: "orders" }, spec: {} })).toBeDefined();
+  await client.create(Database, { metadata: { name: "orders" }, spec: {} });
   await expect
     .poll(async () => (await client.get(Database, "orders")).status?.conditions)
     .toMatchObject([{ reason: "Composed" }]);
   expect((await client.get(ConfigMap, "orders.databases")).data).toEqual({ size: "small" });
+  await expect.poll(() => client.get(CustomResourceDefinition, "queues.composite.example.com")).toBeDefined();
   expect(refusalsIn(logger.text())).toEqual([]);
 });

@@ -14,7 +14,7 @@ import {
   ValidatingWebhookConfiguration,
 } from "keelson/kinds";
 import { defineConverter, defineMutator } from "keelson/webhook";
-import { expect, onTestFinished, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
 import { pretendWorkloads } from "../../examples/webapp/pretend-workloads.js";
@@ -26,6 +26,8 @@ import { apply, deploy, kindOf, runAs } from "./deploy.js";
 import { keelson, objectsIn, operatorOf, project, start, startKeelson, temporaryFolder } from "./support.js";
 
 const cluster = useCluster();
+// The admission plugin learns of a new CRD only every 30 s, so this comes first and the test that needs it last.
+beforeAll(() => cluster.install(WebApp));
 const kubectl = (args: string[], input: string) =>
   start(cluster.kubectl, ["--kubeconfig", cluster.kubeconfigPath, ...args], { input }).ended;
 
@@ -38,43 +40,6 @@ async function kubeconfigFor({ server, ca, user, namespace }) {
   });
   return ["--kubeconfig", join(await temporaryFolder({ kubeconfig }), "kubeconfig"), "--context", "operator"];
 }
-
-test("the WebApp example takes its tour with only the generated RBAC", async () => {
-  const namespace = await cluster.namespace();
-  await cluster.install(WebApp);
-  const { stdout } = await keelson([
-    "manifests",
-    "examples/webapp/operator.ts",
-    "--name",
-    "webapp",
-    "-n",
-    namespace,
-  ]);
-  const config = await deploy(cluster, objectsIn(stdout), namespace);
-  await runAs(cluster.config, { namespace }, pretendWorkloads(cluster));
-  const { manager, refusals } = await runAs(
-    config,
-    { namespace, leaderElection: { name: "webapp" } },
-    webapp,
-  );
-
-  // The admission plugin learns of a new CRD only every 30 s.
-  const owner = {
-    apiVersion: WebApp.apiVersion,
-    kind: WebApp.kind,
-    name: "a",
-    uid: "a",
-    blockOwnerDeletion: true,
-  };
-  const child = { metadata: { name: "a", ownerReferences: [owner] }, spec: { clusterIP: "None" } };
-  await expect
-    .poll(() => manager.client.create(Service, child, { dryRun: true }), { interval: 500 })
-    .toBeDefined();
-  await takeTour({ client: cluster.client, namespace, say: () => {}, signal: new AbortController().signal });
-  expect(refusals()).toEqual([]);
-  await expect(manager.client.list(Secret, { namespace: "default" })).rejects.toThrow(/forbidden/);
-  await expect(manager.client.delete(Secret, "shop")).rejects.toThrow(/forbidden/);
-});
 
 test("a sharded controller with its own account adopts, reaches another namespace, cleans up and publishes Events", async () => {
   const [namespace, other] = [await cluster.namespace(), await cluster.namespace()];
@@ -227,4 +192,39 @@ test("the server accepts every object, with awkward text unchanged, in a restric
   expect(applied).toMatchObject({ code: 0, stderr: "" });
   const [crd] = JSON.parse(applied.stdout).items;
   expect(crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.choice.enum).toEqual(awkward);
+});
+
+test("the WebApp example takes its tour with only the generated RBAC", async () => {
+  const namespace = await cluster.namespace();
+  const { stdout } = await keelson([
+    "manifests",
+    "examples/webapp/operator.ts",
+    "--name",
+    "webapp",
+    "-n",
+    namespace,
+  ]);
+  const config = await deploy(cluster, objectsIn(stdout), namespace);
+  await runAs(cluster.config, { namespace }, pretendWorkloads(cluster));
+  const { manager, refusals } = await runAs(
+    config,
+    { namespace, leaderElection: { name: "webapp" } },
+    webapp,
+  );
+
+  const owner = {
+    apiVersion: WebApp.apiVersion,
+    kind: WebApp.kind,
+    name: "a",
+    uid: "a",
+    blockOwnerDeletion: true,
+  };
+  const child = { metadata: { name: "a", ownerReferences: [owner] }, spec: { clusterIP: "None" } };
+  await expect
+    .poll(() => manager.client.create(Service, child, { dryRun: true }), { interval: 500 })
+    .toBeDefined();
+  await takeTour({ client: cluster.client, namespace, say: () => {}, signal: new AbortController().signal });
+  expect(refusals()).toEqual([]);
+  await expect(manager.client.list(Secret, { namespace: "default" })).rejects.toThrow(/forbidden/);
+  await expect(manager.client.delete(Secret, "shop")).rejects.toThrow(/forbidden/);
 });

@@ -3,11 +3,12 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Client, defineKind, loadConfig } from "keelson";
 import { ConfigMap, CustomResourceDefinition, ValidatingWebhookConfiguration } from "keelson/kinds";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { keelson, project, startKeelson } from "./support.js";
+import { keelson, project, startKeelson, startMs } from "./support.js";
 
 const cluster = useCluster();
+vi.setConfig({ testTimeout: 3 * startMs });
 
 const operator = (group: string) => `
 import { Client, defineController, defineResource } from "keelson";
@@ -32,6 +33,13 @@ export const check = defineValidator({
   for: Note,
   validate: ({ metadata }, ctx) => { if (metadata.name === "bad") ctx.deny("a bad name"); },
 });
+export const Memo = defineResource({ group: "${group}", version: "v1", kind: "Memo", plural: "memos", spec: z.object({ text: z.string() }) })
+  .withVersion({
+    version: "v2",
+    spec: z.object({ body: z.string() }),
+    toStored: ({ spec }) => ({ spec: { text: spec.body } }),
+    fromStored: ({ spec }) => ({ spec: { body: spec.text + " " + word } }),
+  });
 export const farewell = {
   name: "farewell",
   run: ({ signal }) => new Promise((end) => signal.addEventListener("abort", end)).then(() => console.error("drained " + word)),
@@ -56,6 +64,10 @@ test("dev uses a cluster of its own, reloads on save, survives a syntax error an
     .poll(() => data("a"))
     .toEqual({ word: "one", secrets: "ForbiddenError", server: config.server });
   await expect(create("bad")).rejects.toThrow("a bad name");
+  const memoAt = (version: string) => defineKind({ apiVersion: `${group}/${version}`, kind: "Memo" });
+  const converted = async () => (await client.get(memoAt("v2"), "a")).spec.body;
+  await client.create(memoAt("v1"), { metadata: { name: "a" }, spec: { text: "take" } });
+  expect(await converted()).toBe("take one");
 
   await writeFile(join(cwd, "word.ts"), "export const = ;");
   await dev.says(/word\.ts:1:\d+[^]*The last good version is still running/);
@@ -66,6 +78,7 @@ test("dev uses a cluster of its own, reloads on save, survives a syntax error an
   await dev.says(/drained one[^]*Reloaded/);
   await expect.poll(() => data("a")).toMatchObject({ word: "two" });
   await expect(create("bad")).rejects.toThrow("a bad name");
+  await expect.poll(converted).toBe("take two");
   const why = await keelson(["why", "note/a", "--url", inspector]);
   expect(why).toMatchObject({
     code: 0,
@@ -87,7 +100,7 @@ test("dev on a named cluster registers no webhook, and stays there when the curr
     kubeconfig: JSON.stringify(access),
   });
   const dev = startKeelson(["dev", "--kubeconfig", "kubeconfig", "-n", namespace], { cwd });
-  await dev.says(/webhooks are served only on the local control plane[^]*Running/);
+  await dev.says(/webhooks are served only on the local control plane[^]*Memo.* is left as it is[^]*Running/);
   await cluster.client.create(noteIn(group), { metadata: { namespace, name: "bad" }, spec: {} });
   expect(await cluster.client.get(ValidatingWebhookConfiguration, "demo")).toBeUndefined();
 

@@ -1,8 +1,10 @@
 import { defineController, defineKind } from "keelson";
 import { ConfigMap, Deployment, Node, Pod, Secret } from "keelson/kinds";
+import { defineValidator } from "keelson/webhook";
 import { expect, test } from "vitest";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
+import { managerOptionsFor } from "../../src/cli/operator/settings.js";
 import { operatorOf } from "./support.js";
 
 const reconcile = () => {};
@@ -96,6 +98,23 @@ test("shards get their Leases and flags, and by namespace a watch on namespaces"
   expect(spec.template.spec.containers[0].args).toEqual(
     expect.arrayContaining(["--shards=8", "--shard-by=namespace"]),
   );
+});
+
+test("a Pod that serves webhooks goes on answering for a moment after it is deleted", async () => {
+  const podOf = async (operator) =>
+    (await manifestsFor(operatorOf(operator), {})).find(({ kind }) => kind === "Deployment").spec.template
+      .spec;
+  const webhooks = [defineValidator({ name: "a.cli.test", for: Secret, validate() {} })];
+  expect(await podOf({ webhooks })).toMatchObject({
+    terminationGracePeriodSeconds: 35,
+    containers: [{ lifecycle: { preStop: { sleep: { seconds: 5 } } } }],
+  });
+  expect((await podOf({})).containers[0].lifecycle).toBeUndefined();
+});
+
+test("--host moves the ports that the module chose, and opens none", () => {
+  const options = managerOptionsFor({ name: "a", options: { metrics: { port: 1 } } }, { host: "::1" });
+  expect([options.metrics, options.health]).toEqual([{ port: 1, host: "::1" }, undefined]);
 });
 
 test("the order of declarations does not change the output", async () => {

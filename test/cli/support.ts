@@ -10,6 +10,9 @@ import { parseAllDocuments } from "yaml";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 
+/** A limit for a hang. From source, each process compiles keelson anew, which is slow on a busy machine. */
+export const startMs = 150_000;
+
 const tsx = pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href;
 
 /** Starts a program that can find no cluster unless it is given one. It is ended with the test. */
@@ -35,7 +38,7 @@ export function start(command: string, args: string[], { cwd = root, env = {}, i
   onTestFinished(async () => void (await stop()));
   const says = async (pattern: RegExp) => {
     await expect
-      .poll(() => child.exitCode !== null || pattern.test(output.stderr))
+      .poll(() => child.exitCode !== null || pattern.test(output.stderr), { timeout: startMs })
       .toBe(true)
       .catch(() => {});
     expect(output.stderr).toMatch(pattern);

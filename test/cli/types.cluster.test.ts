@@ -3,6 +3,7 @@ import { z } from "zod";
 import { generateTypes } from "../../src/cli/types/generate.js";
 import { defineResource } from "../../src/resource/define-resource.js";
 import { useCluster } from "../support/cluster.js";
+import { keelson } from "./support.js";
 
 const cluster = useCluster();
 
@@ -12,7 +13,8 @@ test("a cluster's CRD gives the same module as its file", async () => {
   const Widget = defineResource({ group, version: "v1", kind: "Widget", plural: "widgets", spec });
   await cluster.install(Widget);
 
-  const { source } = await generateTypes({ client: cluster.client, only: [group] });
+  const env = { KUBECONFIG: cluster.kubeconfigPath };
+  const { stdout: source } = await keelson(["types", "--cluster", "--only", group], { env });
 
   expect(source).toContain("/** In metres. */\n    readonly size: number;");
   expect(source).toBe((await generateTypes({ paths: ["-"], stdin: JSON.stringify(Widget.crd()) })).source);

@@ -3,10 +3,9 @@ import { homedir, tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { readKubeconfig } from "../../config/kubeconfig.js";
 import { loadConfig } from "../../config/load-config.js";
-import { startCluster } from "../../testing/index.js";
-import { say } from "../exit.js";
+import { startCluster } from "../../testing/control-plane/start-cluster.js";
+import { forShell, say } from "../exit.js";
 import type { ClusterFlags } from "../flags.js";
-import { forShell } from "../init.js";
 
 /** The cluster of one `keelson dev`, which stays the same through every reload. */
 export interface Target extends AsyncDisposable {

@@ -4,6 +4,9 @@ import type { Manifest } from "./rbac.js";
 
 export const podPorts = { metrics: 8080, health: 8081, webhook: 9443 };
 
+/** How long a Pod that is being deleted goes on answering, while the API servers learn that it has left the Service. */
+const lingerSeconds = 5;
+
 export interface Workload {
   readonly account: Account;
   readonly image: string;
@@ -23,7 +26,8 @@ export function deploymentFor({ account, image, replicas, args, options, hasWebh
   const { name, namespace } = account;
   const labels = podLabels(name);
   const { leaderElection, sharding, drainMs = 0 } = options;
-  const probe = (path: string) => ({ httpGet: { path, port: "health" }, timeoutSeconds: 5 });
+  // Longer than a health check may take, so that the answer can name the one that hung.
+  const probe = (path: string) => ({ httpGet: { path, port: "health" }, timeoutSeconds: 6 });
   const container = {
     name: "operator",
     image,
@@ -40,6 +44,7 @@ export function deploymentFor({ account, image, replicas, args, options, hasWebh
       .map(([portName, containerPort]) => ({ name: portName, containerPort })),
     livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 15, periodSeconds: 20 },
     readinessProbe: { ...probe("/readyz"), periodSeconds: 5 },
+    ...(hasWebhooks && { lifecycle: { preStop: { sleep: { seconds: lingerSeconds } } } }),
     // No limit is set, as the cache grows with the cluster.
     resources: { requests: { cpu: "100m", memory: "128Mi" } },
     securityContext: {
@@ -52,7 +57,8 @@ export function deploymentFor({ account, image, replicas, args, options, hasWebh
     serviceAccountName: name,
     securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
     // After the drain, aborted runs are waited for and the Leases released.
-    terminationGracePeriodSeconds: Math.max(30, Math.ceil(drainMs / 1000) + 15),
+    terminationGracePeriodSeconds:
+      Math.max(30, Math.ceil(drainMs / 1000) + 15) + (hasWebhooks ? lingerSeconds : 0),
     containers: [container],
   };
   return {

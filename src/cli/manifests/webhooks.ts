@@ -37,7 +37,7 @@ export function webhookObjects(
     grants: [...grant(role, account.namespace), ...grant(clusterRole)],
     rest: [
       { apiVersion: "v1", kind: "Service", metadata, spec },
-      ...configurations.map((configuration) => sparingOwnPods(configuration, account)),
+      ...configurations.map((configuration) => sparingOwnWorkload(configuration, account)),
     ],
   };
 }
@@ -46,18 +46,26 @@ function serviceName(operator: string): string {
   return `${operator}-webhooks`;
 }
 
-/** If a webhook on Pods had to admit the Pods that serve it, they could never start. */
-function sparingOwnPods(configuration: WebhookConfiguration, { name, namespace }: Account): Manifest {
-  const condition = {
-    name: "keelson.dev/not-own-pod",
-    expression:
-      `!(request.namespace == "${namespace}" && object != null && ` +
-      `has(object.spec.serviceAccountName) && object.spec.serviceAccountName == "${name}")`,
-  };
-  const webhooks = configuration.webhooks.map((webhook) =>
-    webhook.rules?.some(({ apiGroups, resources }) => apiGroups?.includes("") && resources?.includes("pods"))
-      ? { ...webhook, matchConditions: [...(webhook.matchConditions ?? []), condition] }
-      : webhook,
-  );
+/** By `group/resource`, where the objects that run the operator name its account. */
+const accountPaths = new Map([
+  ["/pods", "spec.serviceAccountName"],
+  ["apps/replicasets", "spec.template.spec.serviceAccountName"],
+  ["apps/deployments", "spec.template.spec.serviceAccountName"],
+]);
+
+/** If a webhook had to admit the Pods that serve it they could never start, nor a broken Deployment be mended. */
+function sparingOwnWorkload(configuration: WebhookConfiguration, { name, namespace }: Account): Manifest {
+  const webhooks = configuration.webhooks.map((webhook) => {
+    const [rule] = webhook.rules ?? [];
+    const path = accountPaths.get([rule?.apiGroups, rule?.resources].join("/"));
+    if (!path) return webhook;
+    const condition = {
+      name: "keelson.dev/not-own-workload",
+      expression:
+        `!(request.namespace == "${namespace}" && object != null && ` +
+        `has(object.${path}) && object.${path} == "${name}")`,
+    };
+    return { ...webhook, matchConditions: [...(webhook.matchConditions ?? []), condition] };
+  });
   return { ...configuration, webhooks };
 }

@@ -2,6 +2,7 @@ import { loadConfig } from "../../config/load-config.js";
 import type { Config } from "../../config/config.js";
 import { UsageError } from "../../core/errors.js";
 import type { ManagerOptions } from "../../manager/options.js";
+import type { Address } from "../../telemetry/options.js";
 import type { ClusterFlags, OperatorFlags, PortFlags, ReplicaFlags, ScopeFlags } from "../flags.js";
 import type { Operator } from "./operator.js";
 
@@ -27,12 +28,14 @@ export function managerOptionsFor(
     ...((shards ?? shardBy) && {
       sharding: { name, ...options.sharding, ...(shards && { shards }), ...(shardBy && { by: shardBy }) },
     }),
-    ...(metricsPort !== undefined && {
-      metrics: { ...options.metrics, port: metricsPort, ...(host && { host }) },
-    }),
-    ...(healthPort !== undefined && {
-      health: { ...options.health, port: healthPort, ...(host && { host }) },
-    }),
+    metrics: listening(options.metrics, metricsPort, host),
+    health: listening(options.health, healthPort, host),
     ...(inspectorPort !== undefined && { inspector: { ...options.inspector, port: inspectorPort } }),
   };
+}
+
+/** `--host` also moves a port that the module chose. */
+function listening(own: Address | undefined, given: number | undefined, host: string | undefined) {
+  const port = given ?? own?.port;
+  return port === undefined ? undefined : { ...own, port, host: host ?? own?.host };
 }
