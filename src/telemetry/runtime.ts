@@ -16,6 +16,11 @@ export interface Runtime {
   readonly hasServers: () => boolean;
 }
 
+/** Of a controller and its replacement, the later one. */
+export function loopsOf(runtime: Runtime): Loop[] {
+  return [...new Map(runtime.loops().map((loop) => [loop.name, loop])).values()];
+}
+
 /** Something that listens to a manager's work, and serves what it heard. */
 export interface Part {
   readonly instruments: Instruments;

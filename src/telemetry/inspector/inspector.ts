@@ -2,7 +2,7 @@ import type { Instruments } from "../../core/instruments.js";
 import { keyOf } from "../../core/object.js";
 import { maskSecrets, touchedBy } from "../mask-secrets.js";
 import { isFailure, messageOf } from "../outcome.js";
-import type { Leases, Part, Runtime } from "../runtime.js";
+import { type Leases, loopsOf, type Part, type Runtime } from "../runtime.js";
 import type { Answer, Route } from "../serve.js";
 import { accountOf, accountsNamed, type Moment } from "./account.js";
 import { Activity } from "./activity.js";
@@ -11,7 +11,7 @@ import { History } from "./history.js";
 import { listingOf } from "./listing.js";
 import { overviewOf } from "./overview.js";
 import { storyOf } from "./story.js";
-import { loopsOf, Subjects } from "./subject.js";
+import { Subjects } from "./subject.js";
 
 /** Any port will do, since `kubectl port-forward` changes it. Any other name may be a rebound one. */
 const loopbackHost = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;

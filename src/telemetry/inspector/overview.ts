@@ -1,9 +1,8 @@
 import type { SharedInformer } from "../../cache/shared-informer.js";
 import { groupOf } from "../../core/kind.js";
-import { heldLeases, type Leases, type Runtime } from "../runtime.js";
+import { heldLeases, type Leases, loopsOf, type Runtime } from "../runtime.js";
 import type { Activity } from "./activity.js";
 import type { InformerView, Overview, ShardsView } from "./model.js";
-import { loopsOf } from "./subject.js";
 import { formatCount } from "./wording.js";
 
 const worstFirst = ["failing", "missing", "starting", "watching"];

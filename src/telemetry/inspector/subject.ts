@@ -9,11 +9,6 @@ import { formatDuration, shorten } from "./wording.js";
 
 const longestSummary = 240;
 
-/** Of a controller and its replacement, the later one. */
-export function loopsOf(runtime: Runtime): Loop[] {
-  return [...new Map(runtime.loops().map((loop) => [loop.name, loop])).values()];
-}
-
 /** The keys of one controller, as they are at one moment. It lasts for one request. */
 export class Subjects {
   readonly loop: Loop;

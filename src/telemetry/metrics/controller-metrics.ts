@@ -1,7 +1,7 @@
 import type { Loop } from "../../controller/loop/loop.js";
 import type { Instruments, RunReport } from "../../core/instruments.js";
-import { isFailure } from "../outcome.js";
-import type { Runtime } from "../runtime.js";
+import { isBug, isFailure } from "../outcome.js";
+import { loopsOf, type Runtime } from "../runtime.js";
 import type { Families } from "./families.js";
 
 const queueBuckets = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1, 10, 100, 1000];
@@ -19,9 +19,6 @@ const resultLabels: Record<RunReport["result"], string> = {
   terminal: "error",
   timeout: "error",
 };
-
-/** What Go would have panicked on. */
-const bugs = [TypeError, RangeError, ReferenceError];
 
 /** controller-runtime's metrics for controllers and their queues. A controller's series end when it does. */
 export function controllerMetrics(families: Families, runtime: Runtime): Instruments {
@@ -102,7 +99,7 @@ export function controllerMetrics(families: Families, runtime: Runtime): Instrum
       if (isFailure(result)) counters.errors.inc(labels);
       if (result === "terminal") counters.terminal.inc(labels);
       if (result === "timeout") counters.timeouts.inc(labels);
-      if (result === "error" && bugs.some((bug) => error instanceof bug)) counters.panics.inc(labels);
+      if (result === "error" && isBug(error)) counters.panics.inc(labels);
       counters.skipped.inc(labels, writes.filter(({ outcome }) => outcome === "skipped").length);
       return report;
     },
@@ -114,15 +111,7 @@ function queueOf(controller: string): Record<string, string> {
 }
 
 function sampleLoops(families: Families, runtime: Runtime, isLive: (loop: Loop) => boolean): void {
-  // Of a controller and its replacement, the later one counts.
-  const loops = () => [
-    ...new Map(
-      runtime
-        .loops()
-        .filter(isLive)
-        .map((loop) => [loop.name, loop]),
-    ).values(),
-  ];
+  const loops = () => loopsOf(runtime).filter(isLive);
   const byController = (name: string, help: string, valueOf: (loop: Loop) => number) =>
     families.sampled(name, help, ["controller"], () =>
       loops().map((loop) => [{ controller: loop.name }, valueOf(loop)]),
