@@ -23,11 +23,11 @@ export async function readBody(reply: Reply, action: string, limit = maxResponse
   if (Number(reply.headers["content-length"]) > limit) throw tooLarge();
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of reply.body) {
+  await reply.consume((chunk) => {
     size += chunk.length;
     if (size > limit) throw tooLarge();
     chunks.push(chunk);
-  }
+  });
   const bytes = chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size);
   if (reply.headers["content-encoding"] !== "gzip" || size === 0) return bytes;
   try {

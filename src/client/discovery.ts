@@ -46,6 +46,11 @@ export class Discovery {
     throw notServed(describeKind(kind));
   }
 
+  /** @internal What `resolve` would give, if that needs no waiting. */
+  cached({ apiVersion, kind }: Kind): ServedResource | undefined {
+    return this.#groupVersions.get(apiVersion)?.cached?.find((resource) => resource.kind === kind);
+  }
+
   /** The kind behind a name as kubectl takes it: `deploy`, `deployments.apps`, `deployments.v1.apps`, `Deployment`. */
   async kindFor(
     name: string | GroupVersionResource,

@@ -17,8 +17,8 @@ export function connectionError(
   const proxy = `${destination.proxy?.protocol ?? ""}//${destination.proxy?.host ?? ""}`;
   const explanations = {
     proxy:
-      `the proxy ${proxy} gave no tunnel to ${origin} (${why}). ` +
-      `Check proxy-url in the kubeconfig, or HTTPS_PROXY and NO_PROXY.`,
+      `the proxy ${proxy} gave no connection to ${origin} (${why}). ` +
+      `Check proxy-url in the kubeconfig, or HTTPS_PROXY, HTTP_PROXY and NO_PROXY.`,
     connect: `${origin} is out of reach (${why}). Check that the cluster is running and that this is its address.`,
     tls: `the TLS handshake with ${origin} failed (${why}). ${tlsRemedy(code)}`,
     declined: `${origin} did not take the request (${why}). It may be shutting down, so try again.`,
@@ -31,6 +31,9 @@ export function connectionError(
 
 function tlsRemedy(code = ""): string {
   if (code.includes("ALTNAME")) return "Use an address that its certificate names, or set tls-server-name.";
+  if (code === "ECONNRESET" || code === "EPIPE") {
+    return "The server hung up. Try again if it is restarting, and otherwise check the client certificate.";
+  }
   if (code.includes("WRONG_VERSION")) return "If the server speaks plain HTTP, start its URL with http://.";
   return "Check that the kubeconfig's certificate-authority and client certificate are this cluster's, and in date.";
 }
@@ -82,6 +85,7 @@ function remedyFor(code: number, message: string): string | undefined {
   if (code === 403 && /User ".*" cannot /.test(message)) {
     return "Grant that with a Role or ClusterRole, and bind it to this user.";
   }
+  if (code === 407) return "The proxy wants a login. Put user:password@ in its URL.";
   if (code >= 300 && code < 400) return "Redirects are not followed, so give the API server's own URL.";
   if (message.includes("strict decoding error")) {
     return 'Correct the field, or pass fieldValidation: "Warn" to have the server drop it.';

@@ -23,6 +23,7 @@ export class Identity {
   readonly #clock: Clock;
   readonly #lifetime: LinkedAbort;
   #link: Promise<Link> | undefined;
+  #linked: Link | undefined;
 
   constructor(login: () => Promise<Login>, clock: Clock, parent?: Identity) {
     this.#login = login;
@@ -33,6 +34,11 @@ export class Identity {
   /** Aborts when this identity, or the one that it came from, is closed. */
   get signal(): AbortSignal {
     return this.#lifetime.signal;
+  }
+
+  /** What `link` gave, once it has. */
+  get linked(): Link | undefined {
+    return this.#linked;
   }
 
   link(): Promise<Link> {
@@ -58,6 +64,7 @@ export class Identity {
     };
     const transport = new Transport(destination, this.#clock);
     onAbort(this.signal, () => transport.destroy());
-    return { config, credentials, transport, prefix: server.pathname.replace(/\/+$/, "") };
+    this.#linked = { config, credentials, transport, prefix: server.pathname.replace(/\/+$/, "") };
+    return this.#linked;
   }
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { resolveConfig } from "../config/load-config.js";
 import { openCredentials } from "../config/open-credentials.js";
 import { systemClock, type Clock } from "../core/clock.js";
@@ -57,6 +58,8 @@ export function derivedCaller(parent: Caller, options: DeriveOptions): Caller {
   checkOptions("client.derive", options, deriveNames);
   const { serviceAccount, qps, burst, signal, guard, onWrite } = options;
   const account = serviceAccount === undefined ? undefined : toAccount(serviceAccount);
+  // Every call in flight listens to it, and Node would warn of a leak past ten.
+  if (signal) setMaxListeners(0, signal);
   let { userAgent, limiter } = parent;
   if (options.userAgent) userAgent = extend(userAgent, options.userAgent);
   if (account) userAgent = extend(userAgent, `serviceaccount:${account.name}`);

@@ -34,7 +34,9 @@ export async function rawRequest(caller: Caller, path: string, options: RequestO
 
   if (!stream) {
     const { reply, bytes } = await call.whole();
-    return toResponse(reply, bytes);
+    // The bytes are inflated, so these two would mislead whoever passes the response on.
+    const { "content-encoding": encoding, "content-length": length, ...rest } = reply.headers;
+    return toResponse(encoding === "gzip" ? { ...reply, headers: rest } : reply, bytes);
   }
   const { reply, chunks, scope } = await call.stream();
   if (statusesWithoutBody.has(reply.status)) scope.abort();

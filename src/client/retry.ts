@@ -10,6 +10,9 @@ import { TransportFailure } from "./transport/exchange.js";
  */
 export type Repeat = "unseen" | "throttled" | "invited" | "lost";
 
+/** A number is the wait before the next attempt, in milliseconds. */
+export type NextStep = number | "reauthenticate" | "fail";
+
 const maxRetries = 10;
 const longestRetryAfterSeconds = 60;
 /** The usual cause is a kept connection that had died, so the first retry need not wait. */
@@ -28,8 +31,7 @@ export class RetryBudget {
     this.#repeat = repeat;
   }
 
-  /** A number is the wait before the next attempt, in milliseconds. */
-  after(error: unknown): number | "reauthenticate" | "fail" {
+  after(error: unknown): NextStep {
     if (this.#retries++ >= maxRetries) return "fail";
     if (error instanceof ApiError) return error.code === 401 ? this.#reauthenticate() : this.#asTold(error);
     if (!(error instanceof TransportFailure)) return "fail";

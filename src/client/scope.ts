@@ -8,22 +8,21 @@ export function scopeOf(sender: Sender, signal: AbortSignal | undefined): Linked
   if (signal !== undefined && !(signal instanceof EventTarget)) {
     throw new UsageError("signal must be an AbortSignal, such as an AbortController's signal.");
   }
-  const signals = [...(signal ? [signal] : []), ...sender.signals];
   // Many calls rightly share one signal, and Node would warn of a leak past ten.
-  if (signals.length > 0) setMaxListeners(0, ...signals);
-  return new LinkedAbort(...signals, sender.identity.signal);
+  if (signal) setMaxListeners(0, signal);
+  return new LinkedAbort(signal, ...sender.signals, sender.identity.signal);
 }
 
-/** Waits for work that others may share, so an abort ends only the wait. */
+/** Waits for work until the scope aborts. Work that others share ignores the signal, and goes on. */
 export async function waitFor<T>(
   sender: Sender,
   signal: AbortSignal | undefined,
-  work: () => Promise<T>,
+  work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const scope = scopeOf(sender, signal);
   try {
     scope.signal.throwIfAborted();
-    return await abortable(work(), scope.signal);
+    return await abortable(work(scope.signal), scope.signal);
   } finally {
     scope.release();
   }

@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Credential } from "../config/credentials.js";
-import { abortable, LinkedAbort } from "../core/async.js";
+import { abortable, type LinkedAbort } from "../core/async.js";
 import { pause } from "../core/clock.js";
 import { ApiError } from "../core/errors.js";
 import type { JsonObject } from "../core/json.js";
@@ -9,8 +9,8 @@ import type { Sender } from "./caller.js";
 import { connectionError, refusal, statusOf } from "./failures.js";
 import type { Link } from "./identity.js";
 import { redactorFor } from "./redact.js";
-import { RetryBudget, type Repeat } from "./retry.js";
-import { scopeOf } from "./scope.js";
+import { RetryBudget, type NextStep, type Repeat } from "./retry.js";
+import { scopeOf, waitFor } from "./scope.js";
 import { failureAt, TransportFailure, type Reply } from "./transport/exchange.js";
 
 export interface Request {
@@ -61,28 +61,17 @@ export class Call {
     return object;
   }
 
-  async whole(): Promise<{ reply: Reply; bytes: Buffer }> {
-    const scope = scopeOf(this.#sender, this.#request.signal);
-    try {
-      return await this.#run(scope, async (reply) => ({
-        reply,
-        bytes: await readBody(reply, this.#request.action),
-      }));
-    } finally {
+  whole(): Promise<{ reply: Reply; bytes: Buffer }> {
+    return this.#run(async (reply, scope) => {
+      const bytes = await readBody(reply, this.#request.action);
       scope.release();
-    }
+      return { reply, bytes };
+    });
   }
 
   /** Resolves when the headers have come. Read the chunks to their end or abort the scope. */
-  async stream(): Promise<{ reply: Reply; chunks: AsyncIterable<Buffer>; scope: LinkedAbort }> {
-    const scope = scopeOf(this.#sender, this.#request.signal);
-    try {
-      const reply = await this.#run(scope, (answer) => Promise.resolve(answer));
-      return { reply, chunks: this.#chunks(reply, scope), scope };
-    } catch (error) {
-      scope.release();
-      throw error;
-    }
+  stream(): Promise<{ reply: Reply; chunks: AsyncIterable<Buffer>; scope: LinkedAbort }> {
+    return this.#run((reply, scope) => ({ reply, chunks: this.#chunks(reply, scope), scope }));
   }
 
   async *#chunks(reply: Reply, scope: LinkedAbort): AsyncGenerator<Buffer> {
@@ -97,28 +86,41 @@ export class Call {
     }
   }
 
-  async #run<T>({ signal }: LinkedAbort, read: (reply: Reply) => Promise<T>): Promise<T> {
-    const { identity, clock } = this.#sender;
-    signal.throwIfAborted();
-    const link = await abortable(identity.link(), signal);
+  async #run<T>(read: Read<T>): Promise<T> {
     const budget = new RetryBudget(this.#request.repeat);
     for (let retry = 0; ; retry++) {
-      if (this.#sender.limiter && !this.#request.watch) await this.#throttle(link, signal);
-      const credential = await link.credentials.current({ signal });
+      const attempt = await this.#prepare(retry);
       try {
-        return await this.#attempt({ link, credential, signal, retry }, read);
+        return await this.#attempt(attempt, read);
       } catch (error) {
-        signal.throwIfAborted();
-        const next = budget.after(error);
-        const again =
-          next === "reauthenticate"
-            ? await link.credentials.rejected(credential, { signal })
-            : next !== "fail";
-        if (!again) throw this.#explain(error, link);
-        if (typeof next === "number" && next > 0) await pause(clock, next, signal);
-        signal.throwIfAborted();
+        const recover = (signal: AbortSignal) => this.#recover(attempt, budget.after(error), signal);
+        const again = await waitFor(this.#sender, this.#request.signal, recover);
+        if (!again) throw this.#explain(error, attempt.link);
       }
     }
+  }
+
+  async #prepare(retry: number): Promise<Attempt> {
+    const { identity, limiter } = this.#sender;
+    const scope = scopeOf(this.#sender, this.#request.signal);
+    const { signal } = scope;
+    try {
+      signal.throwIfAborted();
+      const link = identity.linked ?? (await abortable(identity.link(), signal));
+      if (limiter && !this.#request.watch) await this.#throttle(link, signal);
+      return { link, credential: await link.credentials.current({ signal }), scope, retry };
+    } catch (error) {
+      scope.release();
+      throw error;
+    }
+  }
+
+  /** Does what must come before another attempt, and says whether to make one. */
+  async #recover({ link, credential }: Attempt, next: NextStep, signal: AbortSignal): Promise<boolean> {
+    if (next === "fail") return false;
+    if (next === "reauthenticate") return link.credentials.rejected(credential, { signal });
+    if (next > 0) await pause(this.#sender.clock, next, signal);
+    return true;
   }
 
   async #throttle({ transport }: Link, signal: AbortSignal): Promise<void> {
@@ -130,17 +132,17 @@ export class Call {
     instruments.throttled?.({ method: this.#request.method, host }, clock.now() - start);
   }
 
-  async #attempt<T>(attempt: Attempt, read: (reply: Reply) => Promise<T>): Promise<T> {
+  async #attempt<T>(attempt: Attempt, read: Read<T>): Promise<T> {
     const { clock, timeoutMs, warnings } = this.#sender;
-    const { action, path, body, streams } = this.#request;
+    const { action, path, body } = this.#request;
+    const { scope } = attempt;
     const effectsBefore = this.#possibleEffects;
-    const limit = new LinkedAbort(attempt.signal);
     const cancelDeadline = clock.after(timeoutMs, () => {
       const late = Object.assign(new Error(`the deadline of ${timeoutMs} ms passed`), { code: "ETIMEDOUT" });
-      limit.abort(failureAt(this.#possibleEffects > effectsBefore ? "sent" : "connect", late));
+      scope.abort(failureAt(this.#possibleEffects > effectsBefore ? "sent" : "connect", late));
     });
     try {
-      const reply = await this.#exchange(attempt, limit.signal);
+      const reply = await this.#exchange(attempt);
       const { status, headers } = reply;
       if (status >= 400 && status < 500) this.#possibleEffects = effectsBefore;
       const redactor = () => redactorFor(path, body, attempt.credential);
@@ -150,21 +152,19 @@ export class Call {
         const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
         throw refusal(action, statusOf(reply, text, redactor()));
       }
-      const result = await read(reply);
-      if (!streams) limit.release();
-      return result;
+      return await read(reply, scope);
     } catch (thrown) {
       const error: unknown =
-        limit.signal.aborted && !(thrown instanceof ApiError) ? limit.signal.reason : thrown;
+        scope.signal.aborted && !(thrown instanceof ApiError) ? scope.signal.reason : thrown;
       if (error instanceof TransportFailure && error.stage !== "sent") this.#possibleEffects = effectsBefore;
-      limit.abort(error);
+      scope.abort(error);
       throw error;
     } finally {
       cancelDeadline();
     }
   }
 
-  #exchange({ link, credential, retry }: Attempt, signal: AbortSignal): Promise<Reply> {
+  #exchange({ link, credential, scope: { signal }, retry }: Attempt): Promise<Reply> {
     const { instruments, guards, userAgent } = this.#sender;
     const { method, path, body, streams, watch = false } = this.#request;
     const headers: OutgoingHttpHeaders = { accept: "application/json", "user-agent": userAgent };
@@ -192,6 +192,10 @@ export class Call {
 interface Attempt {
   readonly link: Link;
   readonly credential: Credential;
-  readonly signal: AbortSignal;
+  /** Its only AbortController, since they are costly: the caller, the deadline and a failure all abort this. */
+  readonly scope: LinkedAbort;
   readonly retry: number;
 }
+
+/** Takes over a successful reply, and the duty to release its scope. */
+type Read<T> = (reply: Reply, scope: LinkedAbort) => T | Promise<T>;

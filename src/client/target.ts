@@ -43,11 +43,14 @@ export async function locate(
   let tail = reach === "object" ? `/${segment(attempt, "name", name)}` : "";
   if (subresource !== undefined) tail += `/${segment(attempt, "subresource", subresource)}`;
 
+  const { discovery, identity } = caller;
   const { plural, scope } =
-    kind.plural && kind.scope ? kind : await waitFor(caller, signal, () => caller.discovery.resolve(kind));
+    kind.plural && kind.scope
+      ? kind
+      : (discovery.cached(kind) ?? (await waitFor(caller, signal, () => discovery.resolve(kind))));
   let namespace = scope === "Cluster" ? undefined : given;
   if (scope !== "Cluster" && given === undefined && reach !== "everywhere") {
-    namespace = (await waitFor(caller, signal, () => caller.identity.link())).config.namespace;
+    namespace = (identity.linked ?? (await waitFor(caller, signal, () => identity.link()))).config.namespace;
   }
   const within = namespace === undefined ? "" : `/namespaces/${segment(attempt, "namespace", namespace)}`;
   const path = `${groupVersionPath(attempt, kind.apiVersion)}${within}/${segment(attempt, "plural", plural)}${tail}`;

@@ -61,7 +61,7 @@ export async function writeObject(
   const target = await locate(caller, verb, kind, reach, address);
 
   return submit(caller, verb, target, {
-    ...options,
+    options,
     body: withType(target, object),
     contentType: verb === "apply" ? "application/apply-patch+yaml" : "application/json",
     repeat: repeatFor(verb, target),
@@ -76,14 +76,14 @@ function repeatFor(verb: WriteVerb, { name, subresource }: Target): Repeat {
 
 function withType({ kind, subresource, action }: Target, object: JsonObject): JsonObject {
   const expected = subresourceKinds.get(subresource) ?? kind;
-  const { apiVersion = expected.apiVersion, kind: name = expected.kind, ...rest } = object;
+  const { apiVersion = expected.apiVersion, kind: name = expected.kind } = object;
   if (subresource === undefined && (apiVersion !== kind.apiVersion || name !== kind.kind)) {
     throw new UsageError(
       `Cannot ${action}: the object says that it is ${String(apiVersion)} ${String(name)}, ` +
         `not ${describeKind(kind)}. Pass the kind that matches it.`,
     );
   }
-  return { apiVersion, kind: name, ...rest };
+  return object.apiVersion && object.kind ? object : Object.assign({}, object, { apiVersion, kind: name });
 }
 
 export async function patch(
@@ -107,7 +107,7 @@ export async function patch(
   try {
     // A JSON Patch that appends to a list would append twice.
     const repeat = type === "json" ? "throttled" : "invited";
-    return await submit(caller, "patch", target, { ...options, body, contentType, repeat });
+    return await submit(caller, "patch", target, { options, body, contentType, repeat });
   } catch (error) {
     if (type !== "strategic" || !(error instanceof ApiError) || error.code !== 415) throw error;
     throw apiError(
@@ -118,7 +118,8 @@ export async function patch(
   }
 }
 
-interface Submission extends ApplyOptions {
+interface Submission {
+  readonly options: ApplyOptions;
   readonly body: unknown;
   readonly contentType: string;
   readonly repeat: Repeat;
@@ -128,10 +129,9 @@ async function submit(
   caller: Caller,
   verb: keyof typeof methods,
   target: Target,
-  submission: Submission,
+  { options, body, contentType, repeat }: Submission,
 ): Promise<JsonObject> {
-  const { body, contentType, repeat, dryRun, force } = submission;
-  const { fieldManager = caller.fieldManager, fieldValidation = "Strict" } = submission;
+  const { dryRun, force, fieldManager = caller.fieldManager, fieldValidation = "Strict" } = options;
   const { action, signal } = target;
   const query = {
     fieldManager,

@@ -15,6 +15,14 @@ describe("bodies", () => {
     expect(await clientFor({ ...server.config, disableCompression: true }).list(Thing)).toEqual([]);
   });
 
+  test("a raw response does not claim the encoding that was undone", async () => {
+    const server = await serve((_, response) =>
+      response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("text")),
+    );
+    const response = await clientFor(server.config).request("/");
+    expect([await response.text(), response.headers.get("content-encoding")]).toEqual(["text", null]);
+  });
+
   test("the size limit holds after inflation, and a page past it is fetched smaller", async () => {
     const huge = Buffer.concat(Array(129).fill(gzipSync(Buffer.alloc(2 ** 20, " "))));
     const server = await serve((request, response) => {

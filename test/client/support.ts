@@ -135,3 +135,18 @@ export function customResource(group, kind, version = {}) {
     },
   };
 }
+
+export const isWatch = (request) => request.url.includes("watch=true");
+export const ok = (_, response) => answer(response, 200, thing());
+
+export function openWatch(response) {
+  response.writeHead(200);
+  response.write(eventLine("ADDED", thing()));
+  return response;
+}
+
+export async function started(watch) {
+  const events = watch[Symbol.asyncIterator]();
+  await events.next();
+  return events;
+}

@@ -1,65 +1,48 @@
-import { once } from "node:events";
-import { createServer as createHttpServer } from "node:http";
-import { createServer as createHttpsServer } from "node:https";
-import { createServer as createTcpServer } from "node:net";
 import { describe, expect, test } from "vitest";
-import { answer, clientFor, failure, listen, serve, serving, splice, Thing, thing } from "./support.js";
+import { startProxy } from "../config/proxies.js";
+import { answer, clientFor, failure, serve, serving, Thing, thing } from "./support.js";
 
-const ok = (_, response) => answer(response, 200, thing());
-
-/** Each proxy joins its callers to one port on loopback, whatever they ask for, and records what they asked. */
-function connectProxy(create) {
-  return (port, tunnels) =>
-    create(serving).on("connect", (request, socket) => {
-      const login = Buffer.from(request.headers["proxy-authorization"]?.slice(6) ?? "", "base64").toString();
-      if (login !== "me:p@ss") return socket.end("HTTP/1.1 407 Proxy Authentication Required\r\n\r\n");
-      tunnels.push(request.url);
-      socket.write("HTTP/1.1 200 OK\r\n\r\n");
-      splice(socket, port);
-    });
+async function behindProxy(scheme, protocol, as = "me:p@ss") {
+  const server = await serve((_, response) => answer(response, 200, thing()), { protocol });
+  const proxy = await startProxy(scheme, { toPort: server.port, login: "me:p@ss", tls: serving });
+  return { server, proxy, client: clientFor({ ...server.config, proxyUrl: proxy.url(as) }) };
 }
 
-function socksProxy(port, tunnels) {
-  return createTcpServer(async (socket) => {
-    const reply = async (...bytes) => socket.write(Buffer.from(bytes)) && (await once(socket, "data"))[0];
-    await once(socket, "data");
-    if (!(await reply(5, 2)).includes("p@ss")) return socket.end(Buffer.from([1, 1]));
-    const target = await reply(1, 0);
-    tunnels.push(`${target.subarray(4, 8).join(".")}:${target.readUInt16BE(8)}`);
-    socket.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
-    splice(socket, port);
-  });
-}
+test.each([
+  ...["http", "https", "socks5"].flatMap((scheme) => [
+    [scheme, "h2"],
+    [scheme, "https"],
+  ]),
+  ["socks5", "http"],
+])("a %s proxy carries %s in one tunnel, which close ends", async (scheme, protocol) => {
+  const { server, proxy, client } = await behindProxy(scheme, protocol);
+  for (let count = 0; count < 3; count++) expect(await client.get(Thing, "a")).toEqual(thing());
+  expect(proxy.tunnels).toEqual([`127.0.0.1:${server.port}`]);
+  expect(server.requests[0].headers).not.toHaveProperty("proxy-authorization");
+  await client.close();
+  await expect.poll(() => proxy.sockets.size).toBe(0);
+});
 
-const proxies = {
-  http: connectProxy(createHttpServer),
-  https: connectProxy(createHttpsServer),
-  socks5: socksProxy,
-};
-
-describe.each(Object.keys(proxies))("a %s proxy", (scheme) => {
-  async function setUp(protocol, password) {
-    const server = await serve(ok, { protocol });
-    const tunnels = [];
-    const proxy = await listen(proxies[scheme](server.port, tunnels));
-    const proxyUrl = `${scheme}://me:${password}@127.0.0.1:${proxy.port}`;
-    return { server, proxy, tunnels, client: clientFor({ ...server.config, proxyUrl }) };
-  }
-
-  test.each(["h2", "https", "http"])("carries %s in one tunnel, which close ends", async (protocol) => {
-    const { server, proxy, tunnels, client } = await setUp(protocol, "p%40ss");
-    for (let count = 0; count < 3; count++) expect(await client.get(Thing, "a")).toEqual(thing());
-    expect(tunnels).toEqual([`127.0.0.1:${server.port}`]);
-    expect(server.accepted()).toBe(1);
-    await client.close();
-    await expect.poll(() => proxy.sockets.size).toBe(0);
-  });
-
-  test("that refuses us is named, without its password", async () => {
-    const { proxy, client } = await setUp("h2", "mistaken");
+test.each(["http", "https", "socks5"])(
+  "a %s proxy that refuses is named, without its password",
+  async (scheme) => {
+    const { proxy, client } = await behindProxy(scheme, "h2", "me:mistaken");
     const error = await failure(client.get(Thing, "a"));
     expect(error.name).toBe("ConnectionError");
-    expect(error.message).toContain(`the proxy ${scheme}://127.0.0.1:${proxy.port} gave no tunnel`);
+    expect(error.message).toContain(`the proxy ${proxy.url("")} gave no connection`);
     expect(JSON.stringify([error.message, error.stack, error.cause])).not.toContain("mistaken");
+  },
+);
+
+describe.each(["http", "https"])("a %s proxy for a plain HTTP server", (scheme) => {
+  test("gets whole requests, and no CONNECT", async () => {
+    const { server, proxy, client } = await behindProxy(scheme, "http");
+    await client.request("/version", { query: { a: 1 } });
+    expect(proxy).toMatchObject({ tunnels: [], forwarded: [`${server.config.server}/version?a=1`] });
+  });
+
+  test("can ask for a login", async () => {
+    const { client } = await behindProxy(scheme, "http", "");
+    await expect(client.request("/version")).rejects.toThrow(/407.*user:password@/);
   });
 });

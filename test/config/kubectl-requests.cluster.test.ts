@@ -2,6 +2,7 @@ import { describe, expect, inject, test } from "vitest";
 import { ConfigError } from "../../src/config/config.js";
 import { defineKind } from "../../src/core/kind.js";
 import { makeAuthority } from "../support/certificates.js";
+import { startProxy } from "./proxies.js";
 import {
   base64,
   connect,
@@ -153,4 +154,15 @@ describe.each([
     expect(kubectl === "refused").toBe(verdict === "refuse");
     expect(keelson).toEqual(kubectl);
   });
+});
+
+test("kubectl and keelson hand a plain HTTP request to the proxy whole", async () => {
+  const box = await sandbox();
+  const { url, port } = await startServer();
+  const proxy = await startProxy("http", { toPort: port, login: "me:p@ss" });
+  const path = await box.write("config", kubeconfig({ server: url, "proxy-url": proxy.url() }));
+  const env = { KUBECONFIG: path, HOME: box.root, KUBERNETES_MASTER: url };
+  await runKubectl(inject("cluster").kubectl, ["get", "--raw", "/probe"], env);
+  await connect(await box.load({}, env)).request("/probe");
+  expect(proxy).toMatchObject({ tunnels: [], forwarded: [`${url}/probe`, `${url}/probe`] });
 });

@@ -3,31 +3,39 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream";
-import { base64, listen } from "./support.js";
+import { listen } from "../client/support.js";
+import { base64 } from "./support.js";
 
 /**
  * A proxy that records where each tunnel asked to go. Whatever was asked, it leads to `toPort` on loopback.
- * `login` is the "user:password" that it demands.
+ * It answers a whole request itself, with `{}`, and records its URL. `login` is the "user:password" that it demands.
  */
 export async function startProxy(scheme, { toPort, login, tls }) {
-  const tunnels = [];
+  const [tunnels, forwarded] = [[], []];
   const open = (socket, target) => {
     tunnels.push(target);
     pipeline(socket, connect(toPort, "127.0.0.1"), socket, () => socket.destroy());
   };
   const server =
-    scheme === "socks5" ? socksServer(login, open) : connectServer(scheme === "https" && tls, login, open);
-  const { port } = await listen(server);
+    scheme === "socks5"
+      ? socksServer(login, open)
+      : connectServer(scheme === "https" && tls, login, open, forwarded);
+  const { port, sockets } = await listen(server);
   const url = (as = login) =>
     `${scheme}://${as ? `${as.split(":").map(encodeURIComponent).join(":")}@` : ""}127.0.0.1:${port}`;
-  return { url, tunnels };
+  return { url, tunnels, forwarded, sockets };
 }
 
-function connectServer(tls, login, open) {
+function connectServer(tls, login, open, forwarded) {
   const server = tls ? https.createServer(tls) : http.createServer();
+  const admits = ({ headers }) => !login || headers["proxy-authorization"] === `Basic ${base64(login)}`;
+  server.on("request", (request, response) => {
+    if (admits(request)) forwarded.push(request.url);
+    response.writeHead(admits(request) ? 200 : 407).end("{}");
+  });
   return server.on("connect", (request, socket) => {
     socket.on("error", () => socket.destroy());
-    if (login && request.headers["proxy-authorization"] !== `Basic ${base64(login)}`) {
+    if (!admits(request)) {
       return socket.end("HTTP/1.1 407 Proxy Authentication Required\r\n\r\n");
     }
     socket.write("HTTP/1.1 200 OK\r\n\r\n");

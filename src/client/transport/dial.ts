@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
+import { unescape } from "node:querystring";
 import { checkServerIdentity, connect as connectTls, type TLSSocket } from "node:tls";
 import type { TlsMaterial } from "../../config/credentials.js";
+import { basic } from "../../config/headers.js";
 import { failureAt } from "./exchange.js";
 
 /** Where a server is and how to reach it. */
@@ -28,6 +30,16 @@ export function addressOf(url: URL): Address {
   };
 }
 
+/** The proxy, if it takes whole requests. As in kubectl, an HTTP proxy gives tunnels only to an https server. */
+export function forwarderOf({ server, proxy }: Destination): URL | undefined {
+  return server.protocol === "http:" && proxy?.protocol.startsWith("http") ? proxy : undefined;
+}
+
+export function proxyLogin(proxy: URL | undefined): { "proxy-authorization"?: string } {
+  if (!proxy?.username) return {};
+  return { "proxy-authorization": basic(unescape(proxy.username), unescape(proxy.password)) };
+}
+
 /** Opens a socket to the server: through the proxy if there is one, and with TLS for an https server. */
 export async function dial(
   destination: Destination,
@@ -37,8 +49,9 @@ export async function dial(
   let socket: Socket;
   try {
     if (proxy) {
-      const { openTunnel } = await import("./tunnel.js");
-      socket = await openTunnel(proxy, addressOf(server), { tls, insecure, signal });
+      const { openProxy } = await import("./tunnel.js");
+      const target = forwarderOf(destination) ? undefined : addressOf(server);
+      socket = await openProxy(proxy, target, { tls, insecure, signal });
     } else {
       socket = await openSocket(addressOf(server), signal);
     }

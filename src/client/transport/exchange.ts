@@ -18,6 +18,8 @@ export interface Reply {
   readonly headers: IncomingHttpHeaders;
   /** Throws if the body is cut. Read it to its end, or abort the exchange. */
   readonly body: AsyncIterable<Buffer>;
+  /** The cheaper way to read `body`, for one who never makes it wait. It rejects if `take` throws. */
+  readonly consume: (take: (chunk: Buffer) => void) => Promise<void>;
   /** Whether the transport will notice a dead peer by itself. */
   readonly pinged: boolean;
 }

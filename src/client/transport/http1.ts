@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { onAbort } from "../../core/async.js";
 import { toError } from "../../core/errors.js";
+import { forwarderOf, proxyLogin, type Destination } from "./dial.js";
 import { failureAt, type Exchange, type Reply } from "./exchange.js";
 
 /** Below the idle limit of common load balancers, so that we close first and no write meets a closing socket. */
@@ -13,14 +14,16 @@ const certificateAlert = /^ERR_SSL_.*ALERT.*(CERTIFICATE|UNKNOWN_CA)/;
 /** HTTP/1.1 with keep-alive, for plain HTTP and for servers and proxies that do not offer HTTP/2. */
 export class Http1Connections extends Agent {
   readonly #server: URL;
+  readonly #forwarder: URL | undefined;
   readonly #dial: () => Promise<Socket>;
   #spare: Socket | undefined;
   #retired = false;
 
   /** `spare` is the socket on which the server chose HTTP/1.1. */
-  constructor(server: URL, dial: () => Promise<Socket>, spare?: Socket) {
+  constructor(destination: Destination, dial: () => Promise<Socket>, spare?: Socket) {
     super({ keepAlive: true, timeout: idleSocketMs });
-    this.#server = server;
+    this.#server = destination.server;
+    this.#forwarder = forwarderOf(destination);
     this.#dial = dial;
     this.#spare = spare?.unref();
   }
@@ -49,8 +52,8 @@ export class Http1Connections extends Agent {
       const outgoing = request({
         agent: this,
         method,
-        path,
-        headers: { ...headers, host: this.#server.host },
+        path: this.#forwarder ? this.#server.origin + path : path,
+        headers: { ...headers, ...proxyLogin(this.#forwarder), host: this.#server.host },
       });
       const fail = (reason: unknown) => {
         reject(toError(reason));
@@ -75,7 +78,11 @@ export class Http1Connections extends Agent {
       });
       outgoing.once("response", (incoming) => {
         const { statusCode: status = 0, headers: received } = incoming;
-        resolve({ status, headers: received, body: read(incoming), pinged: false });
+        const chunks = read(incoming);
+        const consume: Reply["consume"] = async (take) => {
+          for await (const chunk of chunks) take(chunk);
+        };
+        resolve({ status, headers: received, body: chunks, consume, pinged: false });
       });
     });
   }

@@ -96,7 +96,7 @@ export class Http2Connection {
     signal.throwIfAborted();
     onSend();
     const stream = this.#session.request(
-      { ...headers, ":authority": this.#authority, ":method": method, ":path": path },
+      { ":authority": this.#authority, ":method": method, ":path": path, ...headers },
       { endStream: body === undefined },
     );
     this.#streamOpened(stream);
@@ -106,6 +106,8 @@ export class Http2Connection {
       let answered = false;
       const release = onAbort(signal, () => {
         reject(toError(signal.reason));
+        // A complete stream is about to close by itself, and a reset would cost a write.
+        if (stream.readableEnded && stream.writableFinished) return;
         stream.close(constants.NGHTTP2_CANCEL);
         stream.destroy();
       });
@@ -116,6 +118,7 @@ export class Http2Connection {
           status: received[":status"] ?? 0,
           headers: received,
           body: this.#read(stream),
+          consume: (take) => this.#consume(stream, take),
           pinged: true,
         });
       });
@@ -160,8 +163,31 @@ export class Http2Connection {
     } catch {
       throw this.#explain(stream, true);
     }
-    // Node ends a stream that was cancelled, or whose connection went, as if it were complete.
-    if (stream.rstCode || this.#failure) throw this.#explain(stream, true);
+    if (this.#wasCut(stream)) throw this.#explain(stream, true);
+  }
+
+  #consume(stream: ClientHttp2Stream, take: (chunk: Buffer) => void): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const finish = () => {
+        stream.off("close", finish);
+        if (this.#wasCut(stream)) reject(this.#explain(stream, true));
+        else resolve();
+      };
+      stream.on("end", finish).on("close", finish);
+      stream.on("data", (chunk: Buffer) => {
+        try {
+          take(chunk);
+        } catch (error) {
+          reject(toError(error));
+        }
+      });
+      if (stream.readableEnded || stream.destroyed) finish();
+    });
+  }
+
+  /** Node ends a stream that was cancelled, or whose connection went, as if it were complete. */
+  #wasCut({ readableEnded, rstCode }: ClientHttp2Stream): boolean {
+    return !readableEnded || Boolean(rstCode) || this.#failure !== undefined;
   }
 
   #explain({ id = 0, rstCode }: ClientHttp2Stream, answered: boolean): TransportFailure {

@@ -92,7 +92,7 @@ export class Pool {
   #useHttp1(spare?: Socket): void {
     const open = (signal: AbortSignal) =>
       dial(this.#destination, { tls: this.tls, protocols: ["http/1.1"], signal });
-    this.#http1 = new Http1Connections(this.#destination.server, () => this.#dialing(open), spare);
+    this.#http1 = new Http1Connections(this.#destination, () => this.#dialing(open), spare);
   }
 
   async #dialing<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {

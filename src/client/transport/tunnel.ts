@@ -5,12 +5,12 @@ import { unescape } from "node:querystring";
 import { rootCertificates } from "node:tls";
 import type { TlsMaterial } from "../../config/credentials.js";
 import { abortable, ignore } from "../../core/async.js";
-import { addressOf, openSocket, secure, type Address } from "./dial.js";
+import { addressOf, openSocket, proxyLogin, secure, type Address } from "./dial.js";
 
-/** Opens a socket that a proxy joins to the target. The proxy resolves the target's name. */
-export async function openTunnel(
+/** Opens a socket to a proxy, and a tunnel to the target if there is one. The proxy resolves its name. */
+export async function openProxy(
   proxy: URL,
-  target: Address,
+  target: Address | undefined,
   { tls, insecure, signal }: { tls: TlsMaterial; insecure: boolean; signal: AbortSignal },
 ): Promise<Socket> {
   const address = addressOf(proxy);
@@ -23,7 +23,7 @@ export async function openTunnel(
       socket = await secure(socket, handshake);
     }
     const join = proxy.protocol.startsWith("socks") ? joinBySocks : joinByConnect;
-    await abortable(join(socket, proxy, target), signal);
+    if (target) await abortable(join(socket, proxy, target), signal);
     return socket;
   } catch (error) {
     socket.destroy();
@@ -33,14 +33,13 @@ export async function openTunnel(
 
 async function joinByConnect(socket: Socket, proxy: URL, { host, port }: Address): Promise<void> {
   const authority = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
-  const login = Buffer.from(`${unescape(proxy.username)}:${unescape(proxy.password)}`).toString("base64");
   const connect = request({
     method: "CONNECT",
     path: authority,
     headers: {
       host: authority,
       connection: "keep-alive",
-      ...(proxy.username ? { "proxy-authorization": `Basic ${login}` } : {}),
+      ...proxyLogin(proxy),
     },
     createConnection: () => socket,
   });
