@@ -3,7 +3,7 @@ import { UsageError } from "../core/errors.js";
 import { describeKind, type Kind } from "../core/kind.js";
 import { matchesLabels, parseLabels, type Selector } from "../core/labels.js";
 import { type KubeObject, type Ref, type StoredMeta } from "../core/object.js";
-import { checkFunction, checkOptions } from "../core/options.js";
+import { checkFunction, checkOptions, checkSyncFunction } from "../core/options.js";
 import type { Write } from "../core/writes.js";
 import { Coverage } from "./coverage.js";
 import { CurrentRead, type ReadScope } from "./current-read.js";
@@ -146,7 +146,7 @@ export class InformerHandle implements Informer {
   }
 
   addIndex(name: string, valuesOf: IndexFunction): void {
-    checkFunction("addIndex", `the index "${name}"`, valuesOf);
+    checkSyncFunction("addIndex", `the index "${name}"`, valuesOf);
     if (name === "namespace" || this.#indexes.has(name)) {
       throw new UsageError(`This informer has an index named "${name}" already. Choose another name.`);
     }

@@ -20,7 +20,12 @@ export interface RunContext {
   event(type: "Normal" | "Warning", reason: string, note?: string): void;
 }
 
-export interface ListOptions {
+export interface CallOptions {
+  /** Ends this one call early. `ctx.signal` ends every call without being passed. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface ListOptions extends CallOptions {
   /** Default: the namespace of the object being reconciled, or all if it has none. */
   readonly namespace?: string | undefined;
   readonly allNamespaces?: boolean | undefined;
@@ -58,10 +63,14 @@ export interface Context<
   Read extends Kind = Kind,
   Slim = never,
 > extends RunContext {
-  get<K extends For | Owned | Read>(kind: K, name: string | Ref): Promise<Seen<K, Slim> | undefined>;
+  get<K extends For | Owned | Read>(
+    kind: K,
+    name: string | Ref,
+    options?: CallOptions,
+  ): Promise<Seen<K, Slim> | undefined>;
   list<K extends For | Owned | Read>(kind: K, options?: ListOptions): Promise<Seen<K, Slim>[]>;
   /** The objects of a kind that this object controls. */
-  owned<K extends Owned>(kind: K): Promise<Seen<K, Slim>[]>;
+  owned<K extends Owned>(kind: K, options?: CallOptions): Promise<Seen<K, Slim>[]>;
 
   /**
    * Makes a child look like this, by server-side apply, and sends nothing if it does already. It throws if the
@@ -70,28 +79,36 @@ export interface Context<
   apply<K extends For | Owned, Name extends string = string>(
     kind: K,
     object: Written<K, AppliedOf<K>, Name>,
-    options?: { readonly adopt?: boolean | undefined },
+    options?: CallOptions & { readonly adopt?: boolean | undefined },
   ): Promise<Seen<K, Slim>>;
   /** Creates a child, as for `generateName`. `prune` leaves it alone. */
   create<K extends For | Owned, Name extends string = string>(
     kind: K,
     object: Written<K, InputOf<K>, Name>,
+    options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
   update<K extends For | Owned, Name extends string = string>(
     kind: K,
     object: Written<K, InputOf<K>, Name>,
+    options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
-  patch<K extends For | Owned>(kind: K, name: string | Ref, patch: NoInfer<Patch<K>>): Promise<Seen<K, Slim>>;
+  patch<K extends For | Owned>(
+    kind: K,
+    name: string | Ref,
+    patch: NoInfer<Patch<K>>,
+    options?: CallOptions,
+  ): Promise<Seen<K, Slim>>;
   /** Resolves to false if there was no such object. A `uid` or `resourceVersion` in the ref must still match. */
   delete(
     kind: For | Owned,
     name:
       string | (Ref & { readonly uid?: string | undefined; readonly resourceVersion?: string | undefined }),
+    options?: CallOptions,
   ): Promise<boolean>;
   /** Shields a child from `prune` without applying it. */
   keep(kind: Owned, name: string | Ref): void;
   /** Deletes the children that earlier runs applied and this one neither applied nor kept. */
-  prune(): Promise<void>;
+  prune(options?: CallOptions): Promise<void>;
 
   /**
    * Memory for this object that lasts between runs, and goes with the object or its Lease. `create` is called on

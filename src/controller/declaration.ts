@@ -7,7 +7,7 @@ import { isRecord } from "../core/json.js";
 import { checkKind, isKind, type Kind, type MetadataOf, type ObjectOf } from "../core/kind.js";
 import { parseLabels } from "../core/labels.js";
 import type { KubeObject, Ref } from "../core/object.js";
-import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import { checkNumber, checkOptions, checkSyncFunction } from "../core/options.js";
 import type { Filter } from "./filters.js";
 
 /** `Flag` is what an entry says for `metadataOnly`, and is `unknown` if it says nothing. */
@@ -72,10 +72,11 @@ export function declare(controller: string, relation: Relation, entry: unknown):
       `${where}: ${kind.kind} needs a map function. To follow only what runs read, use reads.`,
     );
   }
+  if (map) checkSyncFunction(where, "map", map);
   const filters = [filter].flat();
-  for (const each of filters) checkFunction(where, "filter", each);
+  for (const each of filters) checkSyncFunction(where, "filter", each);
   for (const [name, valuesOf] of Object.entries(indexes))
-    checkFunction(where, `the index "${name}"`, valuesOf);
+    checkSyncFunction(where, `the index "${name}"`, valuesOf);
   checkNumber(where, "delayMs", delayMs);
   checkInformerOptions(where, informer);
   return { relation, kind, informer, filters, indexes, map, delayMs };

@@ -3,7 +3,7 @@ import { UsageError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import { isQualifiedName } from "../core/labels.js";
 import type { KubeObject, Ref } from "../core/object.js";
-import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
+import { checkFunction, checkNumber, checkOptions, checkSyncFunction } from "../core/options.js";
 import type { Context, Seen } from "./context.js";
 import {
   type Declaration,
@@ -179,7 +179,7 @@ function checkSettings(settings: ControllerSettings): void {
 function checkFinalizer(where: string, finalizer: Finalizer, subject: Declaration): void {
   checkOptions(where, finalizer, ["name", "when", "cleanup"]);
   checkFunction(where, "cleanup", finalizer.cleanup);
-  if (finalizer.when !== undefined) checkFunction(where, "when", finalizer.when);
+  if (finalizer.when !== undefined) checkSyncFunction(where, "when", finalizer.when);
   const name: unknown = finalizer.name;
   if (typeof name !== "string" || !name.includes("/") || !isQualifiedName(name)) {
     throw new UsageError(

@@ -3,7 +3,7 @@ import { ignore } from "../core/async.js";
 import { TerminalError, toError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import type { KubeObject } from "../core/object.js";
-import type { Context, RunContext } from "./context.js";
+import type { CallOptions, Context, RunContext } from "./context.js";
 import { apply } from "./context/apply.js";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./context/finalizers.js";
 import { KeyState } from "./context/key-state.js";
@@ -106,7 +106,7 @@ export class Reconciler {
         if (isFinal) error = toError(failure);
       });
     }
-    if (error) throw error;
+    if (error) throw session.failureFor(error);
     state.dropUnasked();
     state.dropUnusedMemos();
   }
@@ -168,7 +168,7 @@ export class Reconciler {
       patch: tracked(patch),
       delete: tracked(remove),
       keep: keep.bind(undefined, session),
-      prune: () => session.write(() => prune(session)),
+      prune: (options?: CallOptions) => session.write(() => prune(session, options)),
       remember: session.state.remember.bind(session.state),
       setStatus: status.setFields.bind(status),
       setCondition: status.setCondition.bind(status),

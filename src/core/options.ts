@@ -1,3 +1,4 @@
+import { isAsyncFunction } from "node:util/types";
 import { UsageError } from "./errors.js";
 
 /** Refuses unknown options by name: a misspelt `labels` would otherwise select the whole cluster. */
@@ -35,4 +36,10 @@ export function checkBoolean(where: string, name: string, value: unknown): void 
 
 export function checkFunction(where: string, name: string, value: unknown): void {
   if (typeof value !== "function") throw new UsageError(`${where}: ${name} must be a function.`);
+}
+
+/** For callbacks whose result is used at once. A promise would pass for true, or for no value at all. */
+export function checkSyncFunction(where: string, name: string, value: unknown): void {
+  checkFunction(where, name, value);
+  if (isAsyncFunction(value)) throw new UsageError(`${where}: ${name} cannot be async.`);
 }

@@ -1,4 +1,9 @@
-import { ConfigMap, Secret } from "keelson/kinds";
+import {
+  ConfigMap,
+  Secret,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { child, stage } from "./support.js";
@@ -112,13 +117,54 @@ test.for([
   expect(await s.secrets()).toEqual(["x", "y"]);
 });
 
-test("a refused delete is retried until it goes through", async () => {
-  const s = await withChildren({ reconcile });
-  const denial = s.relay.fail({ verb: "delete", name: "x" }, 403);
-  await s.edit(ConfigMap, "a", { data: null });
-  await expect.poll(() => denial.hits).toBeGreaterThan(2);
-  expect(await s.secrets()).toEqual(["x"]);
-  denial();
+test("keep refuses a whole object, which would shield nothing", async () => {
+  let outcome;
+  const s = await withChildren({
+    async reconcile(parent, ctx) {
+      if (parent.data.y === "") return reconcile(parent, ctx);
+      const secrets = await ctx.owned(Secret);
+      const keepAll = async () => {
+        for (const secret of secrets) ctx.keep(Secret, secret);
+        await ctx.prune();
+      };
+      outcome = await keepAll().catch(String);
+    },
+  });
+  await drop(s, "y");
   await s.settle();
-  expect(await s.secrets()).toEqual([]);
+  expect(outcome).toContain("Name the Secret with a string");
+  expect(await s.secrets()).toEqual(["x", "y"]);
+});
+
+test("a delete that an admission policy refuses is retried until the policy is lifted", async () => {
+  const s = await withChildren({ reconcile });
+  const name = `keep-x.${s.namespace}`;
+  await s.client.create(ValidatingAdmissionPolicy, {
+    metadata: { name },
+    spec: {
+      matchConstraints: {
+        namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": s.namespace } },
+        resourceRules: [
+          { apiGroups: [""], apiVersions: ["v1"], operations: ["DELETE"], resources: ["secrets"] },
+        ],
+      },
+      validations: [{ expression: 'oldObject.metadata.name != "x"', message: "x must stay" }],
+    },
+  });
+  await s.client.create(ValidatingAdmissionPolicyBinding, {
+    metadata: { name },
+    spec: { policyName: name, validationActions: ["Deny"] },
+  });
+  await expect
+    .poll(() => s.delete(Secret, "x", { dryRun: true }).catch(String))
+    .toEqual(expect.stringContaining("x must stay"));
+
+  await s.edit(ConfigMap, "a", { data: null });
+  await expect.poll(() => s.relay.writes({ name: "x" }).length).toBeGreaterThan(2);
+  expect(await s.secrets()).toEqual(["x"]);
+  expect(s.log.text("error")).toContain("x must stay");
+
+  await s.client.delete(ValidatingAdmissionPolicyBinding, name);
+  await s.client.delete(ValidatingAdmissionPolicy, name);
+  await expect.poll(s.secrets).toEqual([]);
 });

@@ -1,17 +1,21 @@
 import { ConflictError, InvalidError, UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
 import { controllerOf, type KubeObject, type ObjectMeta } from "../../core/object.js";
-import { checkOptions } from "../../core/options.js";
+import type { CallOptions } from "../context.js";
 import {
   applyFieldManager,
   controllerLabel,
   controllerLabelValue,
   controllingUid,
   ownerAnnotation,
+  ownerKeyOf,
 } from "../marks.js";
 import { AppliedMemo, type Body } from "./applied-memo.js";
+import { checkCall } from "./arguments.js";
 import { asChild, assertMayCreate, metadataOf, refuseServerSetMetadata } from "./parentage.js";
 import type { Session, Target } from "./session.js";
+
+type ApplyOptions = CallOptions & { readonly adopt?: boolean | undefined };
 
 const mostAttempts = 3;
 
@@ -22,9 +26,9 @@ export async function apply(
   session: Session,
   kind: Kind,
   object: Body,
-  options: { readonly adopt?: boolean | undefined } = {},
+  options: ApplyOptions = {},
 ): Promise<KubeObject> {
-  checkOptions("ctx.apply", options, ["adopt"]);
+  checkCall("ctx.apply", options, ["adopt"]);
   const given = metadataOf("ctx.apply", object);
   refuseServerSetMetadata("ctx.apply", given);
   if (!given.name) throw new UsageError("ctx.apply needs metadata.name. For generateName, use ctx.create.");
@@ -39,7 +43,7 @@ export async function apply(
     session.state.dependOn(entry, { namespace: ref.namespace, name: ref.name });
 
   const fetch = async () => {
-    const live = await session.run.client.get(kind, ref);
+    const live = await session.run.client.get(kind, ref, { signal: options.signal });
     return live && entry.informer.selection.present(live);
   };
   let existing = await entry.informer.current(ref, session.run.signal);
@@ -49,7 +53,7 @@ export async function apply(
 
   for (let attempt = 1; ; attempt++) {
     try {
-      return await applyOver(session, target, object, existing, options.adopt ?? false);
+      return await applyOver(session, target, object, existing, options);
     } catch (error) {
       // A wrong UID is reported as an attempt to change it.
       const isOutdated =
@@ -69,7 +73,7 @@ async function applyOver(
   target: Target,
   object: Body,
   existing: KubeObject | undefined,
-  adopt: boolean,
+  { adopt = false, signal }: ApplyOptions,
 ): Promise<KubeObject> {
   const { state, definition } = session;
   const { entry, ref, id } = target;
@@ -104,7 +108,7 @@ async function applyOver(
     .apply(
       entry.kind,
       { ...body, metadata: { ...metadata, ...guard } },
-      { fieldManager: applyFieldManager(definition.name, session.owner), force: true },
+      { fieldManager: applyFieldManager(definition.name, session.owner), force: true, signal },
     );
   if (entry.informer.selection.matches(reply) === false && !isOwner) {
     session.warnOnce(
@@ -120,23 +124,31 @@ async function applyOver(
 function isAdoptable(
   session: Session,
   { entry, ref, id }: Target,
-  { metadata }: KubeObject,
+  existing: KubeObject,
   adopt: boolean,
 ): boolean {
-  const controller = controllingUid(metadata);
+  const controller = controllingUid(existing.metadata);
   if (controller === session.owner.metadata.uid) return false;
   if (adopt && controller === undefined) return true;
 
   session.state.dependOn(entry, { namespace: ref.namespace, name: ref.name });
+  const { kind, metadata } = session.owner;
+  const owner = metadata.namespace === ref.namespace ? metadata.name : session.run.key;
+  throw new Error(
+    `${id} already exists and is not controlled by ${kind} ${owner}. ${remedyFor(session, existing)}`,
+  );
+}
+
+function remedyFor({ kinds: { subject }, run }: Session, taken: KubeObject): string {
+  const { metadata } = taken;
+  const uid = controllingUid(metadata);
+  if (uid === undefined)
+    return "Delete it, choose another name, or take it over with ctx.apply(Kind, object, { adopt: true }).";
+  if (ownerKeyOf(taken, subject.kind, subject.informer.isNamespaced) === run.key)
+    return `It is left from an earlier one of that name (UID ${uid}), and is made anew once it has been deleted.`;
   const reference = controllerOf(metadata);
   const rival = reference ? `${reference.kind} ${reference.name}` : metadata.annotations?.[ownerAnnotation];
-  const { kind, metadata: owner } = session.owner;
-  throw new Error(
-    `${id} already exists and is not controlled by ${kind} ${owner.name}. ` +
-      (controller === undefined
-        ? "Delete it, choose another name, or take it over with ctx.apply(Kind, object, { adopt: true })."
-        : `Its controller is ${rival ?? "another object"} (UID ${controller}). Choose another name.`),
-  );
+  return `Its controller is ${rival ?? "another object"} (UID ${uid}). Choose another name.`;
 }
 
 /** A sibling controller's stamp stays, or the two would overwrite each other's for ever. */

@@ -19,7 +19,7 @@ export function addFinalizer(session: Session, name: string): Promise<void> {
     const merge = { metadata: { resourceVersion, finalizers: [...finalizers, name] } };
     session.received(
       target,
-      await writeOwner(session, run.quietClient.patch(target.entry.kind, target.ref, { merge })),
+      await session.send(target, run.quietClient.patch(target.entry.kind, target.ref, { merge })),
       owner,
     );
     session.ownerConfirmed = Promise.resolve();
@@ -53,14 +53,4 @@ export async function removeFinalizer(session: Session, name: string): Promise<v
       finalizers = live.metadata.finalizers ?? [];
     }
   }
-}
-
-/** An owner that has vanished is as routine as one that has changed: both end in a quiet rerun. */
-export function writeOwner<T>(session: Session, request: Promise<T>): Promise<T> {
-  const asConflict = (error: unknown) => {
-    throw error instanceof NotFoundError
-      ? new ConflictError(error.message, { code: 409, reason: "Conflict" })
-      : error;
-  };
-  return session.send(session.ownerTarget, request.catch(asConflict));
 }

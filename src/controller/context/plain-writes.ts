@@ -3,11 +3,19 @@ import { UsageError } from "../../core/errors.js";
 import { isRecord, jsonEqual, ownField } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
 import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
+import type { CallOptions } from "../context.js";
 import type { Body } from "./applied-memo.js";
+import { checkCall } from "./arguments.js";
 import { asChild, assertMayCreate, metadataOf, refuseServerSetMetadata } from "./parentage.js";
 import { type Session, type Target, targetIn } from "./session.js";
 
-export async function create(session: Session, kind: Kind, object: Body): Promise<KubeObject> {
+export async function create(
+  session: Session,
+  kind: Kind,
+  object: Body,
+  options: CallOptions = {},
+): Promise<KubeObject> {
+  checkCall("ctx.create", options);
   const given = metadataOf("ctx.create", object);
   refuseServerSetMetadata("ctx.create", given);
   if (!given.name && !given.generateName)
@@ -15,17 +23,21 @@ export async function create(session: Session, kind: Kind, object: Body): Promis
   const wanted = { namespace: given.namespace, name: given.name ?? "" };
   const target = await session.target(session.kinds.writable(kind), wanted);
   await assertMayCreate(session);
-  const request = session.run.quietClient.create(kind, {
-    ...object,
-    metadata: await asChild(session, target, given),
-  });
+  const metadata = await asChild(session, target, given);
+  const request = session.run.quietClient.create(kind, { ...object, metadata }, options);
   const reply = await (given.name ? session.send(target, request) : request);
   const created = targetIn(target.entry, reply.metadata);
   session.kept.add(created.id);
   return session.received(created, reply);
 }
 
-export async function update(session: Session, kind: Kind, object: Body): Promise<KubeObject> {
+export async function update(
+  session: Session,
+  kind: Kind,
+  object: Body,
+  options: CallOptions = {},
+): Promise<KubeObject> {
+  checkCall("ctx.update", options);
   const given = metadataOf("ctx.update", object);
   if (!given.name) throw new UsageError("ctx.update needs metadata.name.");
   const target = await session.target(session.kinds.writable(kind), {
@@ -48,7 +60,8 @@ export async function update(session: Session, kind: Kind, object: Body): Promis
   if (cached && jsonEqual(cached, body)) return skip(session, "update", target, cached);
 
   const client = session.clientFor(target, { isConditional: Boolean(given.resourceVersion) });
-  return session.received(target, await session.send(target, client.update(kind, body)), cached ?? undefined);
+  const request = client.update(kind, body, options);
+  return session.received(target, await session.send(target, request), cached ?? undefined);
 }
 
 export async function patch(
@@ -56,7 +69,9 @@ export async function patch(
   kind: Kind,
   name: string | Ref,
   change: Patch,
+  options: CallOptions = {},
 ): Promise<KubeObject> {
+  checkCall("ctx.patch", options);
   const target = await session.target(session.kinds.writable(kind), name);
   const { merge, strategic } = change as { merge?: unknown; strategic?: unknown };
   const cached = merge && !strategic ? await cachedIfReliable(session, target) : undefined;
@@ -64,7 +79,7 @@ export async function patch(
 
   const body = merge ?? strategic;
   const isConditional = isRecord(body) && isRecord(body.metadata) && Boolean(body.metadata.resourceVersion);
-  const request = session.clientFor(target, { isConditional }).patch(kind, target.ref, change);
+  const request = session.clientFor(target, { isConditional }).patch(kind, target.ref, change, options);
   return session.received(target, await session.send(target, request), cached ?? undefined);
 }
 
@@ -72,7 +87,9 @@ export async function remove(
   session: Session,
   kind: Kind,
   name: string | (Ref & { readonly [Field in "uid" | "resourceVersion"]?: StoredMeta[Field] | undefined }),
+  options: CallOptions = {},
 ): Promise<boolean> {
+  checkCall("ctx.delete", options);
   const target = await session.target(session.kinds.writable(kind), name);
   const cached = await cachedIfReliable(session, target);
   if (cached === null || cached?.metadata.deletionTimestamp) {
@@ -82,13 +99,14 @@ export async function remove(
   const { uid, resourceVersion }: Partial<Exclude<typeof name, string>> =
     typeof name === "string" ? {} : name;
   // By name alone it could hit a namesake that this run knows nothing of.
-  return deleteObject(session, target, { uid: uid ?? cached?.metadata.uid, resourceVersion });
+  return deleteObject(session, target, { uid: uid ?? cached?.metadata.uid, resourceVersion }, options);
 }
 
 export async function deleteObject(
   session: Session,
   target: Target,
   { uid, resourceVersion }: { uid?: string | undefined; resourceVersion?: string | undefined },
+  { signal }: CallOptions = {},
 ): Promise<boolean> {
   const client = session.clientFor(target, { isConditional: resourceVersion !== undefined });
   const preconditions = { ...(uid && { uid }), ...(resourceVersion && { resourceVersion }) };
@@ -96,6 +114,7 @@ export async function deleteObject(
   const request = client.delete(target.entry.kind, target.ref, {
     preconditions,
     propagationPolicy: "Background",
+    signal,
   });
   const existed = await session.send(target, request);
   session.answered(target);

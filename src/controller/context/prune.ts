@@ -1,15 +1,18 @@
 import { UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
 import type { Ref, StoredMeta } from "../../core/object.js";
+import type { CallOptions } from "../context.js";
 import { controllerLabel, controllerLabelValue, controllingUid, ownerUidLabel } from "../marks.js";
+import { askedRef, checkCall } from "./arguments.js";
 import { deleteObject } from "./plain-writes.js";
 import { childrenOf } from "./reads.js";
 import { idIn, type Session, targetIn } from "./session.js";
 
 export function keep(session: Session, kind: Kind, name: string | Ref): void {
   session.assertOpen();
-  const ref = typeof name === "string" ? { name } : name;
-  for (const { informer } of session.kinds.children(kind)) {
+  const entries = session.kinds.children(kind);
+  const ref = askedRef(entries, name);
+  for (const { informer } of entries) {
     const namespace = informer.isNamespaced ? ref.namespace || session.run.ref.namespace : undefined;
     if (informer.isNamespaced && !namespace) {
       throw new UsageError(`ctx.keep: say in which namespace the ${kind.kind} "${ref.name}" is.`);
@@ -26,7 +29,8 @@ function refuseUnsafePrune({ writes }: Session): void {
     throw new Error("ctx.prune: a write of this run failed, so nothing is pruned until a run succeeds.");
 }
 
-export async function prune(session: Session): Promise<void> {
+export async function prune(session: Session, options: CallOptions = {}): Promise<void> {
+  checkCall("ctx.prune", options);
   refuseUnsafePrune(session);
   const stamp = controllerLabelValue(session.definition.name);
   const deletions: (() => Promise<unknown>)[] = [];
@@ -38,7 +42,7 @@ export async function prune(session: Session): Promise<void> {
       deletions.push(async () => {
         // The run may have gone on without awaiting the prune.
         refuseUnsafePrune(session);
-        if (isUnwanted(metadata)) await deleteObject(session, targetIn(entry, metadata), metadata);
+        if (isUnwanted(metadata)) await deleteObject(session, targetIn(entry, metadata), metadata, options);
       });
     }
   }

@@ -1,13 +1,15 @@
 import type { Query } from "../../cache/handle.js";
+import { abortable } from "../../core/async.js";
 import { UsageError } from "../../core/errors.js";
 import type { ReadRecord } from "../../core/instruments.js";
 import type { Kind } from "../../core/kind.js";
 import { formatLabels, parseLabels } from "../../core/labels.js";
 import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
 import { checkOptions } from "../../core/options.js";
-import type { ListOptions } from "../context.js";
+import type { CallOptions, ListOptions } from "../context.js";
 import { childrenFinalizer, controllingUid } from "../marks.js";
 import { type DeclaredKind, ownerIndex } from "../triggers/declared-kind.js";
+import { checkCall } from "./arguments.js";
 import type { SchemaCheck } from "./schema-check.js";
 import { type Session, targetIn } from "./session.js";
 import { wakeIfNeverCached } from "./unseen.js";
@@ -22,13 +24,14 @@ export class Reads {
     this.#schemas = schemas;
   }
 
-  async get(kind: Kind, name: string | Ref): Promise<KubeObject | undefined> {
+  async get(kind: Kind, name: string | Ref, options: CallOptions = {}): Promise<KubeObject | undefined> {
+    checkCall("ctx.get", options);
     const session = this.#session;
     const target = await session.target(session.kinds.readable(kind), name);
     const { entry, ref } = target;
     session.assertOpen();
     session.state.dependOn(entry, { namespace: ref.namespace, name: ref.name });
-    const object = await entry.informer.current(ref, session.run.signal);
+    const object = await abortable(entry.informer.current(ref, session.run.signal), options.signal);
     session.see(target, object);
     if (object) wakeIfNeverCached(entry, object, session.run.wake);
     this.#record("get", kind, { namespace: ref.namespace, name: ref.name, found: object ? 1 : 0 });
@@ -39,7 +42,7 @@ export class Reads {
 
   async list(kind: Kind, options: ListOptions = {}): Promise<KubeObject[]> {
     const session = this.#session;
-    checkOptions("ctx.list", options, ["namespace", "allNamespaces", "labels", "index"]);
+    checkCall("ctx.list", options, ["namespace", "allNamespaces", "labels", "index"]);
     const { allNamespaces, index } = options;
     if (index) checkOptions("ctx.list, index", index, ["name", "value"]);
     if (allNamespaces && options.namespace)
@@ -52,7 +55,8 @@ export class Reads {
     const { entry, namespace } = await session.locate(indexed.length > 0 ? indexed : entries, wanted);
     session.assertOpen();
     session.state.dependOn(entry, { namespace, labels, index });
-    const objects = await entry.informer.currentList({ namespace, labels, index }, session.run.signal);
+    const listing = entry.informer.currentList({ namespace, labels, index }, session.run.signal);
+    const objects = await abortable(listing, options.signal);
     const selector = [index && `${index.name}:${index.value}`, formatLabels(labels)]
       .filter(Boolean)
       .join(" ");
@@ -60,7 +64,8 @@ export class Reads {
     return this.#hand(entry, objects);
   }
 
-  async owned(kind: Kind): Promise<KubeObject[]> {
+  async owned(kind: Kind, options: CallOptions = {}): Promise<KubeObject[]> {
+    checkCall("ctx.owned", options);
     const session = this.#session;
     const found = new Map<string, KubeObject>();
     const index = { name: ownerIndex, value: session.owner.metadata.uid };
@@ -69,9 +74,8 @@ export class Reads {
       // A change to a child wakes its owner anyway, unless the entry has a filter.
       if (entry.declaration.filters.length > 0)
         session.state.dependOn(entry, { namespace: undefined, index });
-      for (const child of await this.#hand(entry, await childrenOf(session, entry))) {
-        found.set(child.metadata.uid, child);
-      }
+      const children = await abortable(childrenOf(session, entry), options.signal);
+      for (const child of await this.#hand(entry, children)) found.set(child.metadata.uid, child);
     }
     this.#record("owned", kind, { namespace: this.#session.run.ref.namespace, found: found.size });
     return [...found.values()];
@@ -82,6 +86,7 @@ export class Reads {
     const session = this.#session;
     session.seeList(entry);
     for (const object of objects) {
+      session.run.handedOut(object);
       if (entry.declaration.relation === "owns") session.see(targetIn(entry, object.metadata), object);
       wakeIfNeverCached(entry, object, session.run.wake);
     }

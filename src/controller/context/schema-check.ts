@@ -1,4 +1,5 @@
-import { TerminalError } from "../../core/errors.js";
+import { TerminalError, toError } from "../../core/errors.js";
+import type { KindSchema } from "../../core/kind.js";
 import { keyOf, type KubeObject } from "../../core/object.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";
 
@@ -10,7 +11,7 @@ export class SchemaCheck {
   async errorFor({ kind, informer }: DeclaredKind, object: KubeObject): Promise<TerminalError | undefined> {
     if (!kind.schema || informer.selection.isPartial) return undefined;
     if (!this.#verdicts.has(object)) {
-      const problems = await kind.schema.problems(object);
+      const problems = await problemsOf(kind.schema, object);
       const message = `${kind.kind} ${keyOf(object.metadata)} does not fit its schema: ${problems.join("; ")}`;
       this.#verdicts.set(object, problems.length > 0 ? new TerminalError(message) : undefined);
     }
@@ -32,5 +33,14 @@ export class SchemaCheck {
       if (error) this.#reported.add(object);
     }
     return valid;
+  }
+}
+
+/** A refinement such as `new URL(text)` throws for a bad value. Its message may quote that, so it is left out. */
+async function problemsOf(schema: KindSchema, object: KubeObject): Promise<readonly string[]> {
+  try {
+    return await schema.problems(object);
+  } catch (error) {
+    return [`one of the schema's checks threw (${toError(error).name})`];
   }
 }

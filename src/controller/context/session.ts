@@ -1,6 +1,5 @@
 import { settlesWithin } from "../../core/async.js";
-import { ConflictError, UsageError } from "../../core/errors.js";
-import { isRecord } from "../../core/json.js";
+import { ConflictError, NotFoundError, UsageError } from "../../core/errors.js";
 import { describeKind, groupKindOf, type Kind } from "../../core/kind.js";
 import type { KubeObject, Ref } from "../../core/object.js";
 import type { WriteVerb } from "../../core/writes.js";
@@ -9,6 +8,7 @@ import type { Run } from "../loop/run.js";
 import { idOf } from "../loop/trigger.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";
 import type { DeclaredKinds } from "../triggers/declared-kinds.js";
+import { askedRef } from "./arguments.js";
 import type { KeyState } from "./key-state.js";
 import { PendingWrites } from "./pending-writes.js";
 import { wakeIfNeverCached } from "./unseen.js";
@@ -51,6 +51,8 @@ export class Session {
   readonly #listedKinds = new Set<string>();
   /** Unconditional writes under way that count on being the run's first sight of their object. */
   readonly #firstSights = new Map<string, Target>();
+  /** The 404s for objects that were there when the run looked. */
+  readonly #vanishings = new Set<Error>();
   readonly #warnings: Set<string>;
   #hasEnded = false;
 
@@ -94,14 +96,30 @@ export class Session {
     });
   }
 
-  /** Sends a write. A conflict proves the cache wrong, so the next read of that object goes to the server. */
-  async send<T>({ entry, ref }: Target, request: Promise<T>): Promise<T> {
+  /** Sends a write. If the answer proves the cache wrong, the next read of that object goes to the server. */
+  async send<T>(target: Target, request: Promise<T>): Promise<T> {
     try {
       return await request;
     } catch (error) {
-      if (error instanceof ConflictError) entry.informer.memberFor(ref.namespace)?.tracker.doubt(ref);
+      const { entry, ref } = target;
+      const hasVanished = error instanceof NotFoundError && this.#mayHaveFound(target);
+      if (hasVanished) this.#vanishings.add(error);
+      if (hasVanished || error instanceof ConflictError)
+        entry.informer.memberFor(ref.namespace)?.tracker.doubt(ref);
       throw error;
     }
+  }
+
+  /** An object that has vanished is as routine as one that has changed: both end in a quiet rerun. */
+  failureFor(error: Error): Error {
+    return this.#vanishings.has(error)
+      ? new ConflictError(error.message, { code: 409, reason: "Conflict" })
+      : error;
+  }
+
+  #mayHaveFound(target: Target): boolean {
+    if (this.isOwner(target) || this.seenVersion(target) !== undefined) return true;
+    return !this.#seen.has(target.id) && this.#listedKinds.has(groupKindOf(target.entry.kind));
   }
 
   /**
@@ -116,6 +134,7 @@ export class Session {
 
   see({ id }: Target, object: KubeObject | undefined): void {
     if (this.#firstSights.has(id)) this.run.hearEchoes();
+    this.run.handedOut(object);
     this.#seen.set(id, object?.metadata.resourceVersion);
   }
 
@@ -153,16 +172,8 @@ export class Session {
 
   /** Chooses among a kind's entries, and fills in the namespace. A name is never split at a slash. */
   async target(entries: readonly DeclaredKind[], name: string | Ref): Promise<Target> {
-    const asked: unknown = typeof name === "string" ? { name } : name;
-    if (!isRecord(asked) || typeof asked.name !== "string") {
-      throw new UsageError(
-        `Name the ${entries[0]?.kind.kind ?? "object"} with a string or { namespace, name }.`,
-      );
-    }
-    const { entry, namespace } = await this.locate(
-      entries,
-      (name as Partial<Ref>).namespace || this.run.ref.namespace,
-    );
+    const asked = askedRef(entries, name);
+    const { entry, namespace } = await this.locate(entries, asked.namespace || this.run.ref.namespace);
     if (entry.informer.isNamespaced && !namespace) {
       throw new UsageError(
         `${this.owner.kind} is cluster-scoped, so say in which namespace the ${entry.kind.kind} "${asked.name}" is.`,

@@ -3,7 +3,6 @@ import { ConflictError, UsageError } from "../../core/errors.js";
 import { isRecord, jsonEqual, type JsonObject, mergePatchBetween } from "../../core/json.js";
 import { groupOf, type Kind } from "../../core/kind.js";
 import type { KubeObject } from "../../core/object.js";
-import { writeOwner } from "./finalizers.js";
 import type { Session } from "./session.js";
 
 /** Collects what a run says about its object's status, and writes it once. */
@@ -66,7 +65,7 @@ export class StatusWriter {
       // Another party's schema may have no place for observedGeneration.
       { subresource: "status", fieldValidation: kind.schema ? "Strict" : "Warn" },
     );
-    const reply = await writeOwner(session, request);
+    const reply = await session.send(target, request);
     const stored = statusOf(reply);
     const remainder = mergePatchBetween(stored, this.#desired(kind, stored, isObserved));
     state.lastStatus = remainder && { patch: remainder, stored };
@@ -86,7 +85,7 @@ export class StatusWriter {
       if (live?.metadata.resourceVersion === owner.metadata.resourceVersion) return statusOf(live);
       throw new ConflictError(`${target.id} changed during the run`, { code: 409, reason: "Conflict" });
     };
-    return writeOwner(this.#session, fetch());
+    return this.#session.send(target, fetch());
   }
 
   #desired(kind: Kind, existing: JsonObject, isObserved: boolean): JsonObject {

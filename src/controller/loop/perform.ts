@@ -60,7 +60,7 @@ export async function perform(host: Host, run: Run, options: PerformOptions): Pr
     return {
       result: resultOf(error),
       durationMs: clock.now() - beganAt,
-      error: timeout ?? error,
+      error: timeout ?? (error && run.masked(error)),
       reads,
       writes,
     };

@@ -6,6 +6,7 @@ import type { ReadRecord, WriteRecord } from "../../core/instruments.js";
 import type { Logger } from "../../core/logger.js";
 import { type KubeObject, type Ref, refOf } from "../../core/object.js";
 import { checkNumber } from "../../core/options.js";
+import { isSecret, maskError } from "../../core/secrets.js";
 import type { Tenure } from "../../core/tenure.js";
 import type { WriteObserver } from "../../core/writes.js";
 import type { RunContext } from "../context.js";
@@ -54,6 +55,7 @@ export class Run {
   /** The object that Events are about. */
   subject: KubeObject | undefined;
   readonly #options: RunOptions;
+  readonly #secrets = new Set<KubeObject>();
   #log: Logger | undefined;
 
   constructor(options: RunOptions) {
@@ -87,6 +89,17 @@ export class Run {
   /** For when the run cannot tell whether an echo would be news to it. */
   hearEchoes(): void {
     this.#options.author.isQuiet = false;
+  }
+
+  /** Called for each object that the user's code is given. */
+  handedOut(object: KubeObject | undefined): void {
+    if (object && isSecret(object)) this.#secrets.add(object);
+  }
+
+  /** Makes what the run threw fit for logs and Events. */
+  masked(error: Error): Error {
+    this.handedOut(this.subject);
+    return maskError([...this.#secrets], error);
   }
 
   readonly requeueAfter = (ms: number): void => {
