@@ -14,7 +14,8 @@ const objectsEach = 10;
 const objects = namespaces * objectsEach;
 const outsideMs = 200;
 const workers = 8;
-const shards = 96;
+/** The manager's default. The replicas are not told it. */
+const shards = 32;
 const targets = { ratio: 2.7, share: 0.45 };
 const labels = { bench: "sharding" };
 const roundRef = { namespace: "default", name: "round" };
@@ -48,6 +49,10 @@ async function runReplica({ kubeconfig, sharding }) {
   await manager.run({ signal: parentGone.signal });
 }
 
+function sum(numbers) {
+  return numbers.reduce((total, each) => total + each, 0);
+}
+
 async function until(what, isDone, everyMs) {
   const deadline = performance.now() + limitMs;
   while (!(await isDone())) {
@@ -56,10 +61,14 @@ async function until(what, isDone, everyMs) {
   }
 }
 
-/** The rate at which a settled group works off one round, and the share of the children that each replica caches. */
+/**
+ * The rate at which a settled group works off one round, and the share of the children that each replica caches.
+ * A round lasts as long as its busiest replica works, so the split of the keys puts a ceiling on the speed-up.
+ * What falls short of that is lost to the cores that the replicas share with the API server.
+ */
 async function measure({ client, kubeconfigPath }, count, by) {
   const name = `${by}-${count}`;
-  const settings = { kubeconfig: kubeconfigPath, sharding: { name, shards, by } };
+  const settings = { kubeconfig: kubeconfigPath, sharding: { name, by } };
   const setRound = (round, waitMs) =>
     client.apply(
       ConfigMap,
@@ -85,7 +94,7 @@ async function measure({ client, kubeconfigPath }, count, by) {
   const playRound = async (round, waitMs) => {
     await setRound(round, waitMs);
     const beganAt = performance.now();
-    const done = async () => (await ask({ round })).reduce((sum, reply) => sum + reply.done, 0);
+    const done = async () => sum((await ask({ round })).map((reply) => reply.done));
     await until(`the round "${round}"`, async () => (await done()) >= objects, 25);
     return objects / ((performance.now() - beganAt) / 1000);
   };
@@ -96,7 +105,8 @@ async function measure({ client, kubeconfigPath }, count, by) {
       if (metadata.name.includes("-shard-") && spec.holderIdentity)
         held.set(spec.holderIdentity, (held.get(spec.holderIdentity) ?? 0) + 1);
     }
-    return held.size === count && [...held.values()].every((each) => each === shards / count);
+    const counts = [...held.values()];
+    return held.size === count && sum(counts) === shards && Math.max(...counts) - Math.min(...counts) <= 1;
   };
 
   try {
@@ -104,7 +114,11 @@ async function measure({ client, kubeconfigPath }, count, by) {
     await until("even shares", isEven, 250);
     await playRound("warm-up", 0);
     const rate = await playRound("measured", outsideMs);
-    return { rate, shares: (await ask({ wantsHeld: true })).map(({ held }) => held / objects) };
+    const last = await ask({ round: "measured", wantsHeld: true });
+    const worked = last.map(({ done }) => done);
+    // A shard that moves is run twice, and the round would seem to be over too soon.
+    if (sum(worked) !== objects) throw new Error("Shards moved during the round. Try a quieter machine.");
+    return { rate, ceiling: objects / Math.max(...worked), shares: last.map(({ held }) => held / objects) };
   } finally {
     for (const replica of replicas) if (replica.connected) replica.disconnect();
     await Promise.all(exits);
@@ -132,11 +146,14 @@ async function main() {
       [3, "key"],
       [3, "namespace"],
     ]) {
-      const { rate, shares } = await measure(cluster, count, by);
+      const { rate, ceiling, shares } = await measure(cluster, count, by);
       results.push({ rate, shares });
       const held = shares.map((share) => `${(share * 100).toFixed(1)}%`).join(", ");
       const ratio = (rate / results[0].rate).toFixed(2);
-      console.log(`${count} by ${by}: ${rate.toFixed(1)} reconciles/s (${ratio} times one), caching ${held}`);
+      console.log(
+        `${count} by ${by}: ${rate.toFixed(1)} reconciles/s, ${ratio} times one ` +
+          `(the split allows ${ceiling.toFixed(2)}), caching ${held}`,
+      );
     }
     const [one, byKey, byNamespace] = results;
     const verdicts = [
