@@ -40,6 +40,23 @@ test("a sandbox installs declared resources, settles, and records the operator's
   expect(t.relay.requests({ verb: ["get", "list"] })).toEqual([]);
 });
 
+test("a declared resource is installed again when its schema changes, but a form given in crds wins", async () => {
+  const names = { group: "sandbox.testing.example.com", version: "v1", kind: "Draft", plural: "drafts" };
+  const [Old, New] = ["old", "new"].map((field) =>
+    defineResource({ ...names, spec: z.object({ [field]: z.string().optional() }) }),
+  );
+  const accepts = async (field, Draft, crds = []) => {
+    const controllers = [defineController({ name: "draft", for: Draft, reconcile: () => undefined })];
+    await using t = await startSandbox({ controllers, crds });
+    await expect
+      .poll(() => t.client.create(Draft, { metadata: { name: "a" }, spec: { [field]: "" } }))
+      .toBeDefined();
+  };
+  await accepts("old", Old);
+  await accepts("new", New);
+  await accepts("old", New, [Old]);
+});
+
 test("sandboxes do not see each other's objects", async () => {
   const [one, other] = await Promise.all([start(noteController(publish)), start(noteController(publish))]);
   await one.client.create(Note, note("one"));

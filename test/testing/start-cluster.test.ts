@@ -62,6 +62,13 @@ describe("a running cluster", () => {
       .toHaveLength(cluster.hasControllerManager ? 0 : 3);
   });
 
+  test("does not restart the garbage collector for a CRD that it knows", async () => {
+    const restart = vi.spyOn(cluster.controlPlane, "startControllerManager");
+    onTestFinished(() => restart.mockRestore());
+    await cluster.install(Early);
+    expect(restart).not.toHaveBeenCalled();
+  });
+
   test("says why a CRD cannot be served", async () => {
     await expect(cluster.install(resource("Early", "rivals"))).rejects.toThrow(/rivals.* already in use/);
   });

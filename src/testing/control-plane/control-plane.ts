@@ -39,6 +39,8 @@ export class ControlPlane {
   #apiServer: Supervised | undefined;
   #controllerManager: Supervised | undefined;
   #managerStarted: Promise<void> = Promise.resolve();
+  #isManagerStartQueued = false;
+  readonly #covered = new Map<string, Promise<void>>();
 
   /** Starts etcd and the API server. */
   static async start(options: ControlPlaneOptions, signal?: AbortSignal): Promise<ControlPlane> {
@@ -109,10 +111,30 @@ export class ControlPlane {
     await this.#apiServer?.kill();
   }
 
-  /** Does nothing in a cluster without one. Concurrent calls take turns, so that two never run at once. */
+  /** Does nothing in a cluster without one. Calls that come during a start share the next one. */
   startControllerManager(signal?: AbortSignal): Promise<void> {
-    this.#managerStarted = this.#managerStarted.catch(ignore).then(() => this.#replaceControllerManager());
+    if (!this.#isManagerStartQueued) {
+      this.#isManagerStartQueued = true;
+      this.#managerStarted = this.#managerStarted.catch(ignore).then(() => {
+        this.#isManagerStartQueued = false;
+        return this.#replaceControllerManager();
+      });
+    }
     return abortable(this.#managerStarted, signal);
+  }
+
+  /**
+   * Resolves once the garbage collector knows these results of `installCrds`. It looks for new kinds when it starts,
+   * and after that only every 30 s. Many tests install the same CRD, and only the first need restart it.
+   */
+  async collectGarbageOf(crds: readonly string[], signal?: AbortSignal): Promise<void> {
+    const news = crds.filter((crd) => !this.#covered.has(crd));
+    if (news.length > 0) {
+      const restarted = this.startControllerManager();
+      for (const crd of news) this.#covered.set(crd, restarted);
+      restarted.catch(() => news.forEach((crd) => this.#covered.delete(crd)));
+    }
+    await abortable(Promise.all(crds.flatMap((crd) => this.#covered.get(crd) ?? [])), signal);
   }
 
   /** Discards all history, so that a watch or a page from before now gets a real 410 from etcd. */

@@ -2,12 +2,13 @@ import type { Client } from "../../client/client.js";
 import { formatTime, pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, UsageError } from "../../core/errors.js";
 import { defineKind } from "../../core/kind.js";
+import type { StringMap } from "../../core/object.js";
 
 /** A CustomResourceDefinition, or anything that gives one, such as the result of `defineResource`. */
 export type CrdSource = { crd(): object } | { readonly spec: object };
 
 interface Definition {
-  readonly metadata: { readonly name: string };
+  readonly metadata: { readonly name: string; readonly annotations?: StringMap | undefined };
   readonly spec: {
     readonly group: string;
     readonly names: { readonly kind: string };

@@ -24,19 +24,10 @@ interface Answer {
 export async function shareCluster(options: ClusterOptions = {}): Promise<StartedCluster> {
   const cluster = await startCluster(options);
   const { kubeconfigPath, hasControllerManager, controlPlane } = cluster;
-  const covered = new Map<string, Promise<void>>();
-
-  // Many workers install the same CRD, and only the first need restart the garbage collector.
-  const cover = async (crds: readonly string[]) => {
-    const news = crds.filter((crd) => !covered.has(crd));
-    const restarted = news.length > 0 ? controlPlane.startControllerManager() : Promise.resolve();
-    for (const crd of news) covered.set(crd, restarted);
-    await Promise.all(crds.flatMap((crd) => covered.get(crd) ?? []));
-  };
   const serve = async (socket: Socket) => {
     const answer: Answer = { kubeconfigPath, hasControllerManager };
     try {
-      await cover(JSON.parse(await firstLine(socket)) as string[]);
+      await controlPlane.collectGarbageOf(JSON.parse(await firstLine(socket)) as string[]);
       socket.end(`${JSON.stringify(answer)}\n`);
     } catch (error) {
       socket.end(`${JSON.stringify({ ...answer, error: toError(error).message })}\n`);

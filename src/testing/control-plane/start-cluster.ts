@@ -91,12 +91,9 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Starte
     const { kubeconfigPath, hasControllerManager } = controlPlane;
     const config = await loadConfig({ kubeconfig: kubeconfigPath });
     const admin = (client = new Client({ config }));
-    const install = async (sources: readonly CrdSource[], signal: AbortSignal | undefined) => {
-      await installCrds(admin, sources, signal);
-      // The garbage collector looks for new kinds when it starts, and after that only every 30 s.
-      await controlPlane.startControllerManager(signal);
-    };
-    await install(crds, signal);
+    const install = async (sources: readonly CrdSource[], signal: AbortSignal | undefined) =>
+      controlPlane.collectGarbageOf(await installCrds(admin, sources, signal), signal);
+    await (crds.length > 0 ? install(crds, signal) : controlPlane.startControllerManager(signal));
     return {
       config,
       kubeconfigPath,

@@ -2,10 +2,9 @@ import { randomBytes } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Client } from "../../client/client.js";
-import { Controller } from "../../controller/definition.js";
 import { ignore } from "../../core/async.js";
-import { KindNotServedError, UsageError } from "../../core/errors.js";
-import { defineKind, type Kind } from "../../core/kind.js";
+import { UsageError } from "../../core/errors.js";
+import { defineKind } from "../../core/kind.js";
 import type { Logger } from "../../core/logger.js";
 import { checkNumber, checkOptions } from "../../core/options.js";
 import { Namespace } from "../../kinds/core.js";
@@ -15,6 +14,7 @@ import { joinCluster } from "../control-plane/share-cluster.js";
 import type { Cluster } from "../control-plane/start-cluster.js";
 import type { Relay } from "../relay/relay.js";
 import { startRelay } from "../relay/start-relay.js";
+import { declaredCrds } from "./declared-crds.js";
 import { Journal } from "./journal.js";
 import { readManifests } from "./manifests.js";
 import { type Controllers, Operator, type SandboxManagerOptions } from "./operator.js";
@@ -73,8 +73,9 @@ export class Sandbox implements AsyncDisposable {
       const relay = await startRelay({ ...cluster.config, namespace }, { kubeconfigPath });
       sandbox = new Sandbox(options, cluster, relay, timeoutMs);
       const operator = sandbox.#renewOperator();
-      const missing = [...crds, ...(await unservedResources(cluster.client, operator))];
-      if (missing.length > 0) await cluster.install([...new Set(missing)], { signal });
+      if (crds.length > 0) await cluster.install(crds, { signal });
+      const declared = await declaredCrds(cluster.client, operator);
+      if (declared.length > 0) await cluster.install(declared, { signal });
       operator.start();
       await sandbox.wait({ signal, excuses: () => true });
       return sandbox;
@@ -225,24 +226,6 @@ export class Sandbox implements AsyncDisposable {
       await this.relay.stop();
     }
   }
-}
-
-/** A CRD that is served already is left as it is: the test may have installed its own form of it. */
-async function unservedResources(client: Client, { additions }: Operator): Promise<CrdSource[]> {
-  const declared = additions
-    .filter((addition) => addition instanceof Controller)
-    .flatMap(({ definition }) => [definition.subject, ...definition.related].map(({ kind }) => kind));
-  const resources = declared.filter((kind): kind is Kind & CrdSource => "crd" in kind);
-  const unserved = resources.map((resource) =>
-    client.discovery.resolve(resource).then(
-      () => [],
-      (error: unknown) => {
-        if (error instanceof KindNotServedError) return [resource];
-        throw error;
-      },
-    ),
-  );
-  return (await Promise.all(unserved)).flat();
 }
 
 export function checkSandboxOptions(

@@ -116,11 +116,12 @@ async function kubernetesBusy(scene: Scene, runsPods: boolean | undefined): Prom
   return hadPods ? [working("Pods are starting")] : busy;
 }
 
-/** The server takes a moment to accept or refuse a new CRD. */
+/** The server takes a moment to accept or refuse a new CRD, and to delete the objects of an old one. */
 async function crdsBusy(client: Client, journal: Journal): Promise<Busy[]> {
   const written = [...journal.strays.values()].filter(({ kind }) => isCrd(kind));
   const crds = await Promise.all(written.map(({ ref }) => client.get(CustomResourceDefinition, ref)));
   return crds.flatMap((crd) => {
+    if (crd?.metadata.deletionTimestamp) return [working(`the CRD ${crd.metadata.name} is being deleted`)];
     const isDecided = crd?.status?.conditions?.some(
       ({ type, status }) =>
         (type === "Established" && status === "True") || (type === "NamesAccepted" && status === "False"),
