@@ -16,7 +16,11 @@ export const permissions = [
 ];
 
 export function addComposites(manager: Manager): Manager {
-  return manager.add(definitions, followDefinitions(manager));
+  return manager.add(...composites(manager));
+}
+
+export function composites(manager: Manager) {
+  return [definitions, followDefinitions(manager)];
 }
 
 /**

@@ -2,7 +2,7 @@ import { CustomResourceDefinition } from "keelson/kinds";
 import { explore, startCluster } from "keelson/testing";
 import { expect, test } from "vitest";
 import { Definition, resourceFor } from "../../examples/composite/definition.js";
-import { addComposites } from "../../examples/composite/operator.js";
+import { composites } from "../../examples/composite/operator.js";
 
 const onProgress = () => undefined;
 
@@ -11,10 +11,7 @@ test("the composite example survives exploration", { timeout: 900_000 }, async (
   await using cluster = await startCluster({ crds: [Definition], controllerManager: false });
   const { passed } = await explore({
     cluster,
-    controllers({ manager }) {
-      addComposites(manager);
-      return [];
-    },
+    controllers: ({ manager }) => composites(manager),
     async scenario(t) {
       const definition = await t.client.create(Definition, {
         metadata: { name: "databases" },
