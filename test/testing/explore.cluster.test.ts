@@ -6,10 +6,12 @@ const onProgress = () => undefined;
 const timeout = 600_000;
 
 describe.each(flawedOperators)("an operator that $flaw", ({ make, foundBy, says }) => {
+  // `only` chooses among the cases that exploration derives by itself, so the others would only cost time.
   test.concurrent("is found out", { timeout }, async ({ expect }) => {
-    const error = await explore({ ...make(false), onProgress }).catch((thrown) => thrown);
+    const only = foundBy === "clean" ? undefined : foundBy;
+    const error = await explore({ ...make(false), only, onProgress }).catch((thrown) => thrown);
     expect(error.message).toContain(says);
-    expect(error.cases).toContainEqual(expect.stringMatching(foundBy));
+    expect(error.cases).toEqual([foundBy]);
   });
 
   test.concurrent("passes once corrected", { timeout }, async ({ expect }) => {
@@ -18,7 +20,7 @@ describe.each(flawedOperators)("an operator that $flaw", ({ make, foundBy, says 
   });
 });
 
-test("states that are never seen find a bug with no lag to help", { timeout }, async ({ expect }) => {
-  const { make, says } = flawedOperators.find(({ flaw }) => flaw.includes("every size"));
-  await expect(explore({ ...make(false), only: "unseen:2", onProgress })).rejects.toThrow(says);
+test("a whole exploration reaches a bug that only its last case shows", { timeout }, async ({ expect }) => {
+  const { make, says } = flawedOperators.find(({ foundBy }) => foundBy === "down:2");
+  await expect(explore({ ...make(false), onProgress })).rejects.toThrow(says);
 });

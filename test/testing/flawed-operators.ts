@@ -32,7 +32,7 @@ async function placeAndCancel(t) {
 export const flawedOperators = [
   {
     flaw: "notes a generated child's name only after creating it",
-    foundBy: /^(crash|lost-reply):create:configmaps:1$/,
+    foundBy: "crash:create:configmaps:1",
     says: "ConfigMap a-* #2 should not exist",
     make: (isFixed) => ({
       scenario: place,
@@ -51,7 +51,7 @@ export const flawedOperators = [
   },
   {
     flaw: "takes its first child as proof that it made the second",
-    foundBy: /^(crash|lost-reply):create:configmaps:1$/,
+    foundBy: "lost-reply:create:configmaps:1",
     says: "ConfigMap second is missing",
     make: (isFixed) => ({
       scenario: place,
@@ -70,7 +70,7 @@ export const flawedOperators = [
   },
   {
     flaw: "treats every failed write as final",
-    foundBy: /^lost-reply:create:configmaps:1$/,
+    foundBy: "lost-reply:create:configmaps:1",
     says: 'Order a: status.note is "failed", but should be "done"',
     make: (isFixed) => ({
       scenario: place,
@@ -93,7 +93,7 @@ export const flawedOperators = [
   },
   {
     flaw: "gives a database its password only in the run that stored it",
-    foundBy: /^(crash|lost-reply):create:secrets:1$/,
+    foundBy: "crash:create:secrets:1",
     says: "outside: canLogIn is false, but should be true",
     make(isFixed) {
       const database = provider();
@@ -119,7 +119,7 @@ export const flawedOperators = [
   },
   {
     flaw: "counts its children in a cache that may not have them yet",
-    foundBy: /^lag:configmaps:1$/,
+    foundBy: "lag:configmaps:1",
     says: "ConfigMap a-* #2 should not exist",
     make: (isFixed) => ({
       scenario: place,
@@ -135,7 +135,7 @@ export const flawedOperators = [
   },
   {
     flaw: "rejects an order for good if it has not yet seen the order's Secret",
-    foundBy: /^(lag:secrets|unseen):1$/,
+    foundBy: "lag:secrets:1",
     says: 'status.note is "rejected", but should be "accepted"',
     make: (isFixed) => ({
       async scenario(t) {
@@ -156,7 +156,7 @@ export const flawedOperators = [
   },
   {
     flaw: "expects to see every size on the way down",
-    foundBy: /^(lag:orders|unseen):2$/,
+    foundBy: "unseen:2",
     says: "ConfigMap part-2 should not exist",
     make: (isFixed) => ({
       async scenario(t) {
@@ -181,7 +181,7 @@ export const flawedOperators = [
   },
   {
     flaw: "cleans up on the delete event, with no finalizer",
-    foundBy: /^down:2$/,
+    foundBy: "down:2",
     says: "outside: a is 1, but should be absent",
     make(isFixed) {
       const buckets = provider();
@@ -203,7 +203,7 @@ export const flawedOperators = [
   },
   {
     flaw: "stamps the time on every run",
-    foundBy: /^clean$/,
+    foundBy: "clean",
     says: "The operator does not go quiet",
     make: (isFixed) => ({
       scenario: place,
