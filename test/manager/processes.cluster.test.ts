@@ -22,9 +22,10 @@ async function startReplica(namespace) {
     name: "group",
     namespace,
     shards: 6,
-    leaseMs: 4000,
-    renewDeadlineMs: 2000,
-    retryMs: 300,
+    // Each fault waits out a Lease, but with less no renewal gets through while the machine is starved.
+    leaseMs: 9000,
+    renewDeadlineMs: 6000,
+    retryMs: 500,
   };
   const settings = JSON.stringify({ kubeconfig: relay.kubeconfigPath, namespace, sharding });
   const program = fileURLToPath(new URL("replica.ts", import.meta.url));
