@@ -116,8 +116,11 @@ export class Engine {
   }
 
   #lifeFor(controller: Controller, injection: Injection): Life {
-    if (!(controller instanceof Controller))
-      throw new UsageError("Make the controller with defineController.");
+    if (!(controller instanceof Controller)) {
+      throw new UsageError(
+        "The engine takes a controller from defineController. To start a handle from engine.create, call its start().",
+      );
+    }
     checkInjection(`Controller "${controller.name}"`, injection);
     if (this.#isClosed) throw new UsageError(`Cannot start "${controller.name}": the manager has stopped.`);
     const present = this.#byName.get(controller.name);
