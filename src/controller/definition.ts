@@ -71,13 +71,18 @@ export interface Definition extends ControllerSettings {
 /** Describes a controller. It holds no state, so any number of managers can run it. */
 export class Controller {
   readonly name: string;
-  /** @internal */
-  readonly definition: Definition;
+  // Private, so that no other object with a name has this type.
+  readonly #definition: Definition;
 
   /** @internal */
   constructor(definition: Definition) {
     this.name = definition.name;
-    this.definition = definition;
+    this.#definition = definition;
+  }
+
+  /** @internal */
+  get definition(): Definition {
+    return this.#definition;
   }
 }
 

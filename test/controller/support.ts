@@ -106,6 +106,9 @@ export async function stage(cluster) {
       for (const each of [controllers].flat()) manager.add(each.definition ? each : recorded(each, s.runs));
       await manager.start();
       await expect.poll(() => manager.loops.every(({ tenures }) => tenures.size > 0)).toBe(true);
+      // After a paged list the watch is a request of its own, which must not be counted among a test's.
+      const isWatching = ({ health }) => health.state === "watching";
+      await expect.poll(() => manager.cache.sharedInformers.every(isWatching)).toBe(true);
     },
     stop: () => Promise.all(managers.splice(0).map((manager) => manager.stop())),
 
