@@ -35,8 +35,9 @@ export class AppliedMemo {
   }
 }
 
-/** Leaves out what an apply cannot change: the status, and metadata that the body does not mention. */
-function applicablePart(object: KubeObject, { metadata: wanted }: Body): unknown {
+/** Leaves out what an apply cannot change: the metadata, and the status, that the body does not mention. */
+function applicablePart(object: KubeObject, body: Body): unknown {
+  const wanted = body.metadata;
   const { uid, labels, annotations, ownerReferences, finalizers } = object.metadata;
   const metadata = [
     uid,
@@ -49,7 +50,7 @@ function applicablePart(object: KubeObject, { metadata: wanted }: Body): unknown
     wanted.ownerReferences && ownerReferences,
     wanted.finalizers && finalizers,
   ];
-  return { ...object, metadata, status: undefined };
+  return { ...object, metadata, ...(!("status" in body) && { status: undefined }) };
 }
 
 function digest(value: unknown): string {
