@@ -1,4 +1,4 @@
-import { ApiError, ConflictError, type Context, NotFoundError } from "../index.js";
+import { ApiError, type Context } from "../index.js";
 import { EndpointSlice, type Node, type Pod, type Service } from "../kinds/index.js";
 import type { Plan } from "./plan.js";
 
@@ -19,18 +19,12 @@ export async function send(writes: Writes, ctx: SliceContext): Promise<void> {
 async function sendFamily(addressType: string, writes: Writes, ctx: SliceContext): Promise<void> {
   const isOfFamily = (slice: EndpointSlice) => slice.addressType === addressType;
   for (const slice of writes.create.filter(isOfFamily)) await ctx.create(EndpointSlice, slice);
-  for (const slice of writes.update.filter(isOfFamily))
-    await ctx.update(EndpointSlice, slice).catch(goneAsConflict);
+  for (const slice of writes.update.filter(isOfFamily)) await ctx.update(EndpointSlice, slice);
   // The version guards a slice that another manager has taken over since it was read.
   for (const { metadata } of writes.delete.filter(isOfFamily)) {
     const { name, uid, resourceVersion } = metadata;
     await ctx.delete(EndpointSlice, { name, uid, resourceVersion });
   }
-}
-
-/** A slice that went after it was read is no failure, only a reason to plan again. */
-function goneAsConflict(error: unknown): never {
-  throw error instanceof NotFoundError ? new ConflictError(error.message, error.status) : error;
 }
 
 function isNamespaceTerminating(error: unknown): boolean {
