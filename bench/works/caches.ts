@@ -45,7 +45,7 @@ export async function measureCaches(results, { runs, objects }) {
     await sync(`Sync ${count(objects * 10)} Pods`, streaming, ["pods", ""], replay.kubeconfig, objects * 10);
   }
 
-  const updates = objects * 10;
+  const updates = objects * 5;
   await using replay = await startReplay(
     await save("databases", recorded.databases),
     await save("updates", statusUpdates(recorded.databases, updates)),
