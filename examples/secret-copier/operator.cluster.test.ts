@@ -1,8 +1,6 @@
 import { EventsEvent, Namespace, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { manifestsFor } from "../../src/cli/manifests/manifests.js";
-import { deploy, runAs } from "../../test/cli/deploy.js";
-import { operatorOf } from "../../test/cli/support.js";
+import { deployParts, runAs } from "../../test/cli/deploy.js";
 import { useCluster } from "../../test/support/cluster.js";
 import { copier, fromLabel, sharedLabel } from "./operator.js";
 
@@ -12,8 +10,8 @@ test("with only the generated RBAC, copies follow the Secret and the labels, and
   const { client } = cluster;
   const watch = await Promise.all([cluster.namespace(), cluster.namespace(), cluster.namespace()]);
   const [home, a, b] = watch;
-  const objects = await manifestsFor(operatorOf({ parts: [copier] }), { namespace: home, watch });
-  const { refusals } = await runAs(await deploy(cluster, objects, home), { namespace: watch }, copier);
+  const config = await deployParts(cluster, [copier], { namespace: home, watch });
+  const { refusals } = await runAs(config, { namespace: watch }, copier);
 
   const at = (namespace) => ({ namespace, name: "registry" });
   const label = (namespace, value) =>

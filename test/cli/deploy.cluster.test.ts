@@ -22,7 +22,7 @@ import { takeTour } from "../../examples/webapp/steps.js";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { printYaml } from "../../src/cli/manifests/yaml.js";
 import { useCluster } from "../support/cluster.js";
-import { apply, deploy, kindOf, runAs } from "./deploy.js";
+import { apply, deploy, deployParts, kindOf, runAs } from "./deploy.js";
 import { keelson, objectsIn, operatorOf, project, start, startKeelson, temporaryFolder } from "./support.js";
 
 const cluster = useCluster();
@@ -54,11 +54,7 @@ test("a sharded controller with its own account adopts, reaches another namespac
       ctx.event("Normal", "Copied");
     },
   });
-  const config = await deploy(
-    cluster,
-    await manifestsFor(operatorOf({ parts: [copier] }), { namespace, shards: 2 }),
-    namespace,
-  );
+  const config = await deployParts(cluster, [copier], { namespace, shards: 2 });
   const { client } = cluster;
   const metadata = { namespace, name: "a" };
   await client.create(Secret, { metadata });
@@ -128,7 +124,7 @@ test("keelson run, given the Deployment's arguments, leads, is ready, injects it
 test("keelson endpointslices serves the chosen Services with only the generated RBAC", async () => {
   const namespace = await cluster.namespace();
   const parts = [endpointSliceController({ managedBy: "cli.test" })];
-  const config = await deploy(cluster, await manifestsFor(operatorOf({ parts }), { namespace }), namespace);
+  const config = await deployParts(cluster, parts, { namespace });
   const { client } = cluster;
   for (const name of ["other", "chosen"]) {
     const spec = { clusterIP: "None", selector: { app: "a" }, ports: [{ port: 80 }] };

@@ -1,7 +1,9 @@
 import { defineKind, Manager } from "keelson";
 import { ServiceAccount } from "keelson/kinds";
 import { expect, onTestFinished } from "vitest";
+import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { recordingLogger } from "../support/recording-logger.js";
+import { operatorOf } from "./support.js";
 
 export const kindOf = ({ apiVersion, kind }) => defineKind({ apiVersion, kind });
 
@@ -37,6 +39,11 @@ export async function deploy(cluster, objects, namespace: string) {
     await expect.poll(async () => (await ask()).status.allowed).toBe(true);
   }
   return config;
+}
+
+/** The same for a module with these controllers, and these flags of `keelson manifests`. */
+export async function deployParts(cluster, parts, flags) {
+  return deploy(cluster, await manifestsFor(operatorOf({ parts }), flags), flags.namespace);
 }
 
 export async function runAs(config, options, ...parts) {

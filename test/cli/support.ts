@@ -11,7 +11,7 @@ import { parseAllDocuments } from "yaml";
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 
 /** A limit for a hang. From source, each process compiles keelson anew, which is slow on a busy machine. */
-export const startMs = 150_000;
+export const startMs = 100_000;
 
 const tsx = pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href;
 
