@@ -1,6 +1,5 @@
 import type { RunInfo, RunReport } from "../core/instruments.js";
-import { isRecord } from "../core/json.js";
-import type { KubeObject } from "../core/object.js";
+import { isSecret, maskValues } from "../core/secrets.js";
 import type { Runtime } from "./runtime.js";
 
 /** One object or, without a name, all of a kind in a namespace. */
@@ -10,12 +9,6 @@ export interface Touched {
   readonly namespace?: string | undefined;
   readonly name?: string | undefined;
 }
-
-/** Masking shorter values would shred the message, and so give them away. */
-const shortestMasked = 4;
-/** Parsers quote a piece of their input, which no search for whole values finds. */
-const quotedJson = /(?:\.\.\.)?"[^]*"(?:\.\.\.)?(?= is not valid JSON)/;
-const mask = "[redacted]";
 
 export function touchedBy({ object, causes }: RunInfo, { reads, writes }: RunReport): Touched[] {
   const changed = causes.flatMap((cause) => ("object" in cause ? [cause.object] : []));
@@ -35,24 +28,5 @@ export function maskSecrets(runtime: Runtime, touched: readonly Touched[], text:
       name ? (store.get({ namespace, name }) ?? []) : store.list(namespace),
     ),
   );
-  return [...new Set(secrets)]
-    .flatMap(spellingsOf)
-    .filter((value) => value.length >= shortestMasked && text.includes(value))
-    .sort((a, b) => b.length - a.length)
-    .reduce((masked, value) => masked.replaceAll(value, mask), text)
-    .replace(quotedJson, mask);
-}
-
-function isSecret({ apiVersion, kind }: Touched): boolean {
-  return kind === "Secret" && apiVersion === "v1";
-}
-
-function spellingsOf(secret: KubeObject): string[] {
-  const data = "data" in secret && isRecord(secret.data) ? Object.values(secret.data) : [];
-  return data.flatMap((encoded) => {
-    if (typeof encoded !== "string") return [];
-    const value = Buffer.from(encoded, "base64").toString();
-    const lines = value.split("\n").map((line) => line.trim());
-    return [encoded, value, JSON.stringify(value).slice(1, -1), encodeURIComponent(value), ...lines];
-  });
+  return maskValues(secrets, text);
 }
