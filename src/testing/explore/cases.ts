@@ -120,8 +120,11 @@ function lag(kind: Kind, plural: string, span: Span): Case {
     fault: `the cache of ${plural} lags through ${describeSpan(span)}, and every object is reconciled once more meanwhile`,
     arm(sandbox) {
       let release: Fault | undefined;
+      // An informer that opens during the lag cannot sync until that ends.
+      const isHeldUp = () =>
+        sandbox.manager.cache.sharedInformers.some((informer) => excuses(informer) && !informer.isSynced);
       const idle = () =>
-        sandbox.wait({ excuses, timeoutMs: longestLagMs }).catch((error: unknown) => {
+        sandbox.wait({ excuses, isHeldUp, timeoutMs: longestLagMs }).catch((error: unknown) => {
           if (!(error instanceof NotSettledError)) throw error;
         });
       return {

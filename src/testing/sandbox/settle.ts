@@ -31,6 +31,8 @@ export interface Manner extends SettleOptions {
   readonly runsPods?: boolean | undefined;
   /** Caches that are kept behind on purpose. With this, it is enough that nothing is in progress. */
   readonly excuses?: ((informer: SharedInformer) => boolean) | undefined;
+  /** Ends the wait early, when a fault is known to hold the work up. */
+  readonly isHeldUp?: (() => boolean) | undefined;
 }
 
 export class NotSettledError extends Error {
@@ -48,7 +50,7 @@ export async function settle(scene: Scene, manner: Manner & { timeoutMs: number 
     const busy = await abortable(findBusy(scene, manner), signal);
     const waitedMs = systemClock.now() - beganAt;
     const isWorking = busy.some(({ outlook }) => outlook === "working");
-    if (manner.excuses ? !isWorking : busy.length === 0) return;
+    if ((manner.excuses ? !isWorking : busy.length === 0) || manner.isHeldUp?.()) return;
     // A failure from before this call, or one for want of something that is still being made, may be the last.
     const old = (firstReasons ??= new Set(busy.map(({ text }) => text)));
     const isHopeless = busy.some(
