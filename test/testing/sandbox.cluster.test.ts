@@ -249,3 +249,23 @@ test("bad input is refused with its place, before anything is written", async ()
   await t.stop();
   await expect(t.settle()).rejects.toThrow("This sandbox has stopped.");
 });
+
+test("crds takes YAML, so a third party's kind is there before its controller starts", async () => {
+  const names = { group: "sandbox.testing.example.com", version: "v1", kind: "Foreign", plural: "foreigns" };
+  const yaml = JSON.stringify(
+    defineResource({ ...names, spec: z.object({ text: z.string() }) }).crd(),
+    null,
+    2,
+  );
+  const Foreign = defineKind({ apiVersion: `${names.group}/v1`, kind: names.kind });
+  const controllers = [
+    defineController({ name: "foreign", for: Foreign, owns: [ConfigMap], reconcile: publish }),
+  ];
+  await using t = await startSandbox({ controllers, crds: [yaml] });
+  await t.client.create(Foreign, note("one"));
+  await t.settle();
+  expect(t.takeWrites()).toEqual(["apply ConfigMap a"]);
+  await expect(startSandbox({ crds: ["apiVersion: v1\nkind: Secret\nmetadata: {}"] })).rejects.toThrow(
+    "holds no CRD",
+  );
+});

@@ -3,6 +3,7 @@ import type { Client } from "../../client/client.js";
 import type { Loop } from "../../controller/loop/loop.js";
 import { keyOf, type KubeObject } from "../../core/object.js";
 import { isOlder } from "../../core/resource-version.js";
+import { messageOf } from "../../telemetry/outcome.js";
 import type { Journal } from "./journal.js";
 import type { Operator } from "./operator.js";
 
@@ -52,7 +53,7 @@ function loopBusy(loop: Loop, operator: Operator): Busy[] {
   for (const [key, failures] of queue.failures) {
     const error = operator.lastError(name, key);
     busy.push({
-      text: `${name}: ${key} has failed ${failures} time(s) in a row${error ? `: ${error.message}` : ""}`,
+      text: `${name}: ${key} has failed ${failures} time(s) in a row${error ? `: ${messageOf(error)}` : ""}`,
       outlook: failures < hopelessFailures ? "delayed" : "failing",
     });
   }

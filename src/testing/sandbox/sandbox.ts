@@ -16,15 +16,15 @@ import type { Relay } from "../relay/relay.js";
 import { startRelay } from "../relay/start-relay.js";
 import { declaredCrds } from "./declared-crds.js";
 import { Journal } from "./journal.js";
-import { readManifests } from "./manifests.js";
+import { type Manifest, readManifests } from "./manifests.js";
 import { type Controllers, Operator, type SandboxManagerOptions } from "./operator.js";
 import { isCrd, type Manner, settle, type SettleOptions } from "./settle.js";
 
 export interface SandboxOptions {
   /** What `manager.add` takes, or a function that gives it anew at each start. Default: none. */
   readonly controllers?: Controllers | undefined;
-  /** Installed first. The resources that controllers declare are installed without this. Default: none. */
-  readonly crds?: readonly CrdSource[] | undefined;
+  /** CRDs, or files of them, to install first. Those that controllers declare need no mention. Default: none. */
+  readonly crds?: readonly (CrdSource | string | URL)[] | undefined;
   /** Default: the one that `shareCluster` started. */
   readonly cluster?: Cluster | undefined;
   /** For `new Manager`. Default: it watches only the sandbox's namespace. */
@@ -73,7 +73,7 @@ export class Sandbox implements AsyncDisposable {
       const relay = await startRelay({ ...cluster.config, namespace }, { kubeconfigPath });
       sandbox = new Sandbox(options, cluster, relay, timeoutMs);
       const operator = sandbox.#renewOperator();
-      if (crds.length > 0) await cluster.install(crds, { signal });
+      if (crds.length > 0) await cluster.install(await readCrds(crds), { signal });
       const declared = await declaredCrds(cluster.client, operator);
       if (declared.length > 0) await cluster.install(declared, { signal });
       operator.start();
@@ -108,13 +108,9 @@ export class Sandbox implements AsyncDisposable {
     checkOptions("load", options, ["signal"]);
     const { signal } = options;
     const manifests = await readManifests(source);
-    const crds = manifests.filter(isCrd);
-    if (crds.length > 0)
-      await this.cluster.install(
-        crds.map((crd) => ({ ...crd, spec: crd.spec ?? {} })),
-        { signal },
-      );
-    for (const manifest of manifests.filter((each) => !crds.includes(each))) {
+    const crds = crdsAmong(manifests);
+    if (crds.length > 0) await this.cluster.install(crds, { signal });
+    for (const manifest of manifests.filter((each) => !isCrd(each))) {
       const kind = defineKind({ apiVersion: manifest.apiVersion, kind: manifest.kind });
       const object = { ...manifest, metadata: { ...manifest.metadata, namespace: undefined } };
       if (object.metadata.name) await this.client.apply(kind, object, { force: true, signal });
@@ -241,6 +237,21 @@ export function checkSandboxOptions(
   if (!Array.isArray(crds)) throw new UsageError(`${where}: crds must be an array.`);
   const taken = ["config", "client", "cache", "logger"].find((name) => name in manager);
   if (taken) throw new UsageError(`${where}: the sandbox sets manager.${taken} itself. Remove it.`);
+}
+
+function crdsAmong(manifests: readonly Manifest[]): CrdSource[] {
+  return manifests.filter(isCrd).map((crd) => ({ ...crd, spec: crd.spec ?? {} }));
+}
+
+async function readCrds(sources: NonNullable<SandboxOptions["crds"]>): Promise<CrdSource[]> {
+  const read = async (source: (typeof sources)[number]) => {
+    if (typeof source !== "string" && !(source instanceof URL)) return [source];
+    const crds = crdsAmong(await readManifests(source));
+    if (crds.length === 0)
+      throw new UsageError("crds: a file holds no CRD. Apply other objects with load().");
+    return crds;
+  };
+  return (await Promise.all(sources.map(read))).flat();
 }
 
 function checkSettleOptions(where: string, options: SettleOptions): void {
