@@ -7,6 +7,8 @@ import type { SharedInformer } from "./shared-informer.js";
 
 /** How long after a write a read still waits for the cache, before it asks the server instead. */
 const patienceMs = 2000;
+/** A server that is starting up accepts requests some seconds before it answers them. */
+const timelineCheckMs = 10_000;
 
 export interface ReadScope extends Partial<Ref> {
   readonly labels?: Selector;
@@ -33,7 +35,9 @@ export class CurrentRead {
    * event can put a cache behind again, as the add of an object that we have since deleted does.
    */
   static async resolve<T>(reads: readonly CurrentRead[], signal: AbortSignal, answer: () => T): Promise<T> {
-    for (let behind; (behind = reads.filter((read) => read.#unmet().length > 0)).length > 0;) {
+    const doubted = reads.filter((read) => read.#informer.timeline.state === "doubted");
+    if (doubted.length > 0) await Promise.all(doubted.map((read) => read.#checkTimeline(signal)));
+    for (let behind; (behind = reads.filter((read) => read.#isBehind())).length > 0;) {
       await Promise.all(behind.map((read) => read.#advance(signal)));
     }
     for (const read of reads) read.#report();
@@ -45,8 +49,17 @@ export class CurrentRead {
     return this.#fetched;
   }
 
+  /** While the server cannot say, the cache answers: work that needs no write goes on through an outage. */
+  async #checkTimeline(signal: AbortSignal): Promise<void> {
+    const { client, timeline } = this.#informer;
+    await settlesWithin(client.clock, timelineCheckMs, timeline.check(), signal);
+  }
+
+  #isBehind(): boolean {
+    return !this.#fetched && (this.#informer.timeline.state === "diverged" || this.#unmet().length > 0);
+  }
+
   #unmet(): Expectation[] {
-    if (this.#fetched) return [];
     const { tracker, store } = this.#informer;
     const { concerns } = this.#scope;
     return tracker.unmet(this.#scope).filter((expectation) => {
@@ -58,13 +71,13 @@ export class CurrentRead {
   }
 
   async #advance(signal: AbortSignal): Promise<void> {
-    const { client, tracker } = this.#informer;
+    const { client, tracker, timeline } = this.#informer;
     const unmet = this.#unmet();
     const newestAt = unmet.reduce((newest, { recordedAt }) => Math.max(newest, recordedAt), 0);
     const leftMs = newestAt + patienceMs - client.clock.now();
     this.#hasWaited = true;
     const doubts = unmet.filter((expectation) => tracker.isDoubt(expectation));
-    if (leftMs <= 0 || doubts.length > 0) {
+    if (leftMs <= 0 || doubts.length > 0 || timeline.state === "diverged") {
       this.#fetched = await this.#fetch(doubts, signal);
       return;
     }

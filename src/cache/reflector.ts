@@ -1,11 +1,11 @@
 import type { Client } from "../client/client.js";
 import { ConnectionError } from "../client/connection-error.js";
-import { LinkedAbort } from "../core/async.js";
+import { abortable, LinkedAbort } from "../core/async.js";
 import { type Backoff, backoffMs, pause } from "../core/clock.js";
 import { ApiError, KindNotServedError, NotFoundError, toError } from "../core/errors.js";
 import type { KubeObject } from "../core/object.js";
-import { isOlder, isOrdered } from "../core/resource-version.js";
 import type { Selection } from "./selection.js";
+import type { Timeline } from "./timeline.js";
 import type { WatchHealth } from "./watch-health.js";
 import { Watchdog } from "./watchdog.js";
 
@@ -19,6 +19,7 @@ export interface ReflectorTarget {
   readonly namespace: string | undefined;
   readonly selection: Selection;
   readonly health: WatchHealth;
+  readonly timeline: Timeline;
   readonly isSynced: boolean;
   /** The version that the store has reached. */
   readonly resourceVersion: string;
@@ -113,6 +114,7 @@ export class Reflector {
       // An event that cannot be read would come again from the same version.
       this.#next = error instanceof ConnectionError ? "check version" : "list";
     }
+    if (error instanceof ConnectionError || (code ?? 0) >= 500) this.#target.timeline.doubt();
     // An expired version is routine, and so is the 429 of a new CRD, unless they keep happening.
     if ((code !== 410 && code !== 429) || this.#failures > 2) this.#target.health.failed(error);
     const askedSeconds = error instanceof ApiError ? error.status.details?.retryAfterSeconds : undefined;
@@ -229,32 +231,12 @@ export class Reflector {
     if (!state.heard) await pause(clock, backoffMs(clock, reopenBackoff, ++this.#emptyWatches), signal);
   }
 
-  /** After an etcd restore the server is behind us, and a watch would wait in silence for it to catch up. */
   async #checkVersion(signal: AbortSignal): Promise<void> {
-    const { selection, namespace, resourceVersion: ours } = this.#target;
-    // Selectors would make the server scan for a match. A name stays, as RBAC may allow only that.
-    const fields = selection.request.fields?.includes("metadata.name=")
-      ? selection.request.fields
-      : undefined;
-    const probe = this.#client.pages(selection.kind, {
-      namespace,
-      fields,
-      metadataOnly: true,
-      limit: 1,
-      signal,
-    });
-    for await (const { resourceVersion: theirs } of probe) {
-      signal.throwIfAborted();
-      const isBehind = isOrdered(theirs) && isOlder(theirs, ours);
-      if (isBehind) {
-        this.#client.logger.warn(
-          `The server has gone back in time. Listing ${selection.describe(namespace)} again`,
-        );
-      }
-      this.#next = isBehind ? "list" : "watch";
-      this.#heardAt = this.#client.clock.now();
-      return;
-    }
+    await abortable(this.#target.timeline.check(), signal);
+    // A server that is behind us has ended this attempt, for a new list.
+    signal.throwIfAborted();
+    this.#next = "watch";
+    this.#heardAt = this.#client.clock.now();
   }
 
   /** Only discovery can tell a deleted CRD from a stray 404. */

@@ -8,6 +8,7 @@ import type { OwnWrite } from "./own-write.js";
 import { type Listing, Reflector, type ReflectorTarget } from "./reflector.js";
 import type { Selection } from "./selection.js";
 import { Store } from "./store.js";
+import { Timeline } from "./timeline.js";
 import { WatchHealth } from "./watch-health.js";
 import { WriteTracker } from "./write-tracker.js";
 
@@ -24,6 +25,7 @@ export class SharedInformer implements ReflectorTarget {
   readonly namespace: string | undefined;
   readonly health: WatchHealth;
   readonly tracker: WriteTracker;
+  readonly timeline: Timeline;
   readonly listeners = new Set<InformerListener>();
   store = new Store();
   resourceVersion = "";
@@ -52,6 +54,11 @@ export class SharedInformer implements ReflectorTarget {
     this.health = new WatchHealth(selection.describe(namespace), client.clock, client.logger);
     this.tracker = new WriteTracker(this, inFlight, client.clock);
     this.#reflector = new Reflector(client, this);
+    this.timeline = new Timeline(client, this, this.#stop.signal, () => {
+      // Our version is from a lost future, beside which every new write would look seen already.
+      this.resourceVersion = "";
+      this.#reflector.relist();
+    });
   }
 
   start(): void {
@@ -137,6 +144,7 @@ export class SharedInformer implements ReflectorTarget {
     this.store = listed;
     this.resourceVersion = resourceVersion;
     this.isSynced = true;
+    this.timeline.state = "shared";
     this.#listedSince = beganAt;
     for (const event of events) this.tracker.observe(event);
     this.tracker.listed(beganAt);

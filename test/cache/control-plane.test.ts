@@ -154,3 +154,24 @@ test("after etcd is restored, informers go back with it and forget writes that a
   await expect.poll(() => names(sleeping.list())).toEqual(["kept", "new"]);
   expect(sleeper.log.text("warn")).toContain("The server has gone back in time");
 });
+
+test("a read between a restore and the new list does not answer from the future that was lost", async () => {
+  const { relay, cache, clock, maps, informer, namespace } = await start({ clock: new WatchedClock() });
+  const restore = await cluster.controlPlane.snapshotEtcd();
+  await maps.create("later");
+  for (let at = 0; at < 200; at++) await maps.patch("later", { data: { at: String(at) } });
+  await maps.delete("a");
+  await expect.poll(() => names(informer.list())).toEqual(["later"]);
+
+  // The clock stands still, so the reflector sleeps in its backoff from here on.
+  relay.fail({ ...watches, times: 1 }, 503);
+  relay.cutWatches();
+  await expect.poll(() => cache.sharedInformers[0].health.state).toBe("failing");
+  expect(clock.waits).toContain(250);
+  await restore();
+  relay.holdRequests(streamedLists);
+
+  const read = await informer.currentList({ namespace, labels: [] }, new AbortController().signal);
+  expect(names(read)).toEqual(["a"]);
+  expect(names(informer.list())).toEqual(["later"]);
+});
