@@ -7,8 +7,6 @@ import { checkOptions } from "../core/options.js";
 import type { Tenure } from "../core/tenure.js";
 import type { Leadership } from "./leadership.js";
 
-export type { Server } from "./servers.js";
-
 export interface TaskContext {
   /** A leader-only task's client refuses writes once the Lease is lost. */
   readonly client: Client;

@@ -7,7 +7,8 @@ import type { LogFields, Logger, LogMethod } from "../../core/logger.js";
 import type { WriteObserver } from "../../core/writes.js";
 import { Manager } from "../../manager/manager.js";
 import type { ManagerOptions } from "../../manager/options.js";
-import type { Server, Task } from "../../manager/tasks.js";
+import type { Server } from "../../manager/servers.js";
+import type { Task } from "../../manager/tasks.js";
 
 type Additions = readonly (Controller | Task | Server)[];
 
