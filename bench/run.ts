@@ -6,11 +6,13 @@ import { plot } from "./lib/plot.js";
 import { benchPath, buildAll, figuresOf, peers } from "./lib/processes.js";
 import { Results } from "./lib/results.js";
 import { measureCaches } from "./works/caches.js";
+import { measureScaling } from "./works/scaling.js";
 import { measureWebApp } from "./works/webapp.js";
 
 const works = {
   import: (results, { runs }) => results.collect("Import", peers.import, runs, (peer) => figuresOf(peer, [])),
   caches: measureCaches,
+  scaling: measureScaling,
   webapp: measureWebApp,
 };
 const { values, positionals } = parseArgs({

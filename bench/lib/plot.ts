@@ -6,7 +6,8 @@ const series = [
 ];
 
 /** keelson's cost as a multiple of each peer's, on a log scale. Left of 1× is cheaper. */
-export function plot(rows) {
+export function plot(allRows) {
+  const rows = allRows.filter((row) => series.some(({ field }) => row[field]));
   const x = (ratio) =>
     Math.round(
       labelWidth +

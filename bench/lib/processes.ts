@@ -73,5 +73,6 @@ export const peers = {
     ...go("cache"),
     node("JSON.parse", "peers/node/floor.mjs"),
   ],
+  relist: [node("keelson", "peers/node/keelson-relist.mjs")],
   webapp: [node("keelson", "peers/node/keelson-webapp.mjs"), ...go("webapp")],
 };

@@ -10,6 +10,8 @@ const measures = {
   cpuMs: "CPU, ms",
   stallMs: "longest stall, ms",
   eventsPerCpuSecond: "events per CPU second",
+  heapGrowthPercent: "heap growth, %",
+  cpuMicroseconds: "CPU, µs",
   requests: "API requests",
   p99Ms: "p99 from change to write, ms",
 };

@@ -43,6 +43,9 @@ export async function measureCaches(results, { runs, objects }) {
     );
     await using replay = await startReplay(await save("pods", tenfold(recorded.similar)));
     await sync(`Sync ${count(objects * 10)} Pods`, streaming, ["pods", ""], replay.kubeconfig, objects * 10);
+    await results.collect(`Relist ${count(objects * 10)} Pods`, peers.relist, runs, (peer) =>
+      figuresOf(peer, [], replay.kubeconfig),
+    );
   }
 
   const updates = objects * 5;

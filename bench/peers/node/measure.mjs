@@ -54,7 +54,7 @@ export function assignment() {
   return { resource, namespace: namespace || undefined, path, updates: Number(updates) };
 }
 
-function liveHeap() {
+export function liveHeap() {
   collect();
   collect();
   const { heapUsed, external } = process.memoryUsage();
