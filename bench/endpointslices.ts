@@ -147,7 +147,7 @@ function actorsFor(client, cards) {
     },
     async step(change, name, service) {
       nextTurnAt = Math.max(nextTurnAt + 1000 / rate, performance.now());
-      await sleep(nextTurnAt - performance.now());
+      await sleep(Math.max(0, nextTurnAt - performance.now()));
       const sentAt = performance.now();
       if (change in shows) for (const card of cards) card.expect(service, name, change, sentAt);
       await steps[change](name, service);
