@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { UsageError } from "../core/errors.js";
+import { unicodeEscape } from "../logging/terminal-format.js";
 
 const maxDepth = 500;
 /** In a CRD's schema these are floating point on the server too, so rounding them changes nothing. */
@@ -34,8 +35,7 @@ export function encodeJson(action: string, body: unknown): Buffer {
 
 /** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
 function toBytes(json: string): Buffer {
-  const escape = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return Buffer.from(json.replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escape));
+  return Buffer.from(json.replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, unicodeEscape));
 }
 
 interface Survey {

@@ -1,4 +1,5 @@
 import { Document, Scalar, visit } from "yaml";
+import { unicodeEscape } from "../../logging/terminal-format.js";
 
 /** Text that every YAML reader takes for text. kubectl's reads YAML 1.1, where `no` is false and `1_0` is 10. */
 const plain = /^(?!(y|n|yes|no|on|off|true|false|null)$)[a-z/]([\w./-]|[:,]\w|,? \w)*$/i;
@@ -17,7 +18,5 @@ function printDocument(object: object): string {
       if (typeof node.value === "string" && !plain.test(node.value)) node.type = Scalar.QUOTE_DOUBLE;
     },
   });
-  return document
-    .toString({ lineWidth: 0, doubleQuotedAsJSON: true })
-    .replace(unprintable, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }).replace(unprintable, unicodeEscape);
 }
