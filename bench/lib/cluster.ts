@@ -14,7 +14,7 @@ export function benchCluster(crds) {
   return startCluster({
     crds,
     controllerManager: false,
-    apiServerArgs: ["--service-cluster-ip-range=10.96.0.0/16"],
+    apiServer: { args: ["--service-cluster-ip-range=10.96.0.0/16"] },
   });
 }
 

@@ -176,10 +176,8 @@ export class Supervisor {
     switch (report.type) {
       case "ready":
         this.#folder = report.folder;
-        {
-          this.#ready.resolve();
-          return;
-        }
+        this.#ready.resolve();
+        return;
       case "started":
         return this.#running.get(report.id)?.pid.resolve(report.pid);
       case "ended":

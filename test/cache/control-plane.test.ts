@@ -20,7 +20,7 @@ let cluster;
 beforeAll(async () => {
   cluster = await startCluster({
     controllerManager: false,
-    apiServerArgs: ["--watch-cache-sizes=configmaps#0"],
+    apiServer: { args: ["--watch-cache-sizes=configmaps#0"] },
   });
 });
 afterAll(() => cluster?.stop());

@@ -14,7 +14,7 @@ test("the composite example works with only the generated RBAC", async () => {
   await using cluster = await startCluster({
     crds: [Definition],
     controllerManager: false,
-    apiServerArgs: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
+    apiServer: { args: ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"] },
   });
   const { client } = cluster;
   const operator = operatorOf({ resources: [Definition], setup: addComposites, permissions });

@@ -77,7 +77,7 @@ test("client certificates authenticate, from rotated files and from a plugin", a
   const box = await sandbox();
   const authority = await makeAuthority();
   const own = await startCluster({
-    apiServerArgs: [`--client-ca-file=${await box.write("clients", authority.cert)}`],
+    apiServer: { args: [`--client-ca-file=${await box.write("clients", authority.cert)}`] },
     controllerManager: false,
   });
   onTestFinished(() => own.stop());

@@ -31,7 +31,7 @@ let nudges = 0;
 
 beforeAll(async () => {
   cluster = await startCluster({
-    apiServerArgs: ["--service-cluster-ip-range=10.0.0.0/16,fd00:2::/112"],
+    apiServer: { args: ["--service-cluster-ip-range=10.0.0.0/16,fd00:2::/112"] },
     controllerManager: {
       controllers: ["endpointslice"],
       args: [`--max-endpoints-per-slice=${maxEndpointsPerSlice}`],

@@ -42,7 +42,7 @@ say(`Seed ${seed}. The replicas log to ${logFolder}, which is kept if the campai
 await using cluster = await startCluster({
   crds: [Widget],
   // Without its watch cache, ConfigMap lists stream and compaction gives real 410s.
-  apiServerArgs: ["--watch-cache-sizes=configmaps#0"],
+  apiServer: { args: ["--watch-cache-sizes=configmaps#0"] },
   controllerManager: { controllers: ["garbagecollector"] },
 });
 if (!cluster.hasControllerManager) throw new Error("The campaign needs kube-controller-manager and etcdctl.");

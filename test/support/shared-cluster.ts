@@ -10,10 +10,12 @@ declare module "vitest" {
 /** Starts the one cluster that all *.cluster.test.ts files share. They reach it through startSandbox or useCluster. */
 export default async function setup(project: TestProject) {
   const { kubeconfigPath, hasControllerManager, controlPlane, stop } = await shareCluster({
-    apiServerArgs: [
-      "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-      "--service-cluster-ip-range=10.0.0.0/16,fd00:10::/112",
-    ],
+    apiServer: {
+      args: [
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+        "--service-cluster-ip-range=10.0.0.0/16,fd00:10::/112",
+      ],
+    },
   });
   project.provide("cluster", {
     kubeconfigPath,

@@ -35,7 +35,7 @@ async function privateTmp() {
 const Early = resource("Early");
 let cluster;
 beforeAll(async () => {
-  cluster = await startCluster({ crds: [Early], apiServerArgs: ["--watch-cache-sizes=configmaps#0"] });
+  cluster = await startCluster({ crds: [Early], apiServer: { args: ["--watch-cache-sizes=configmaps#0"] } });
 });
 afterAll(() => cluster?.stop());
 
@@ -103,7 +103,7 @@ describe("a running cluster", () => {
 describe("a start", () => {
   test("that fails shows the component's log and leaves nothing", async () => {
     const folder = await privateTmp();
-    await expect(startCluster({ apiServerArgs: ["--no-such-flag"] })).rejects.toThrow(
+    await expect(startCluster({ apiServer: { args: ["--no-such-flag"] } })).rejects.toThrow(
       /kube-apiserver ended while starting[^]*unknown flag: --no-such-flag/,
     );
     expect(await readdir(folder)).toEqual([]);
@@ -136,7 +136,7 @@ describe("a start", () => {
   test("refuses bad options before it runs anything", async () => {
     await expect(startCluster({ crd: [] })).rejects.toThrow('unknown option "crd"');
     await expect(startCluster({ crds: [ConfigMap] })).rejects.toThrow("Expected a CustomResourceDefinition");
-    await expect(startCluster({ apiServerArgs: "--v=2" })).rejects.toThrow("array of strings");
+    await expect(startCluster({ apiServer: { args: "--v=2" } })).rejects.toThrow("array of strings");
     await expect(startCluster({ controllerManager: { controllers: [] } })).rejects.toThrow("to false");
   });
 });

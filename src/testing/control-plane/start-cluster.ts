@@ -13,8 +13,12 @@ import { type CrdSource, definitionOf, installCrds } from "./install-crds.js";
 export interface ClusterOptions {
   /** Installed as by `install`. Default: none. */
   readonly crds?: readonly CrdSource[] | undefined;
-  /** Flags for kube-apiserver, as `--name=value`. Each replaces a default of the same name. */
-  readonly apiServerArgs?: readonly string[] | undefined;
+  readonly apiServer?:
+    | {
+        /** Flags, as `--name=value`. Each replaces a default of the same name. */
+        readonly args?: readonly string[] | undefined;
+      }
+    | undefined;
   /** `false` runs no kube-controller-manager. Default: it runs if its binary is there. */
   readonly controllerManager?:
     | false
@@ -59,13 +63,7 @@ export interface StartedCluster extends Cluster {
 /** Starts a control plane on loopback, installing its binaries first if none are found. */
 export async function startCluster(options: ClusterOptions = {}): Promise<StartedCluster> {
   checkClusterOptions(options);
-  const {
-    crds = [],
-    apiServerArgs = [],
-    controllerManager = {},
-    onProgress = printProgress,
-    signal,
-  } = options;
+  const { crds = [], apiServer = {}, controllerManager = {}, onProgress = printProgress, signal } = options;
   signal?.throwIfAborted();
   const { env } = process;
   const binaries =
@@ -76,7 +74,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Starte
     ? { controllers: controllerManager.controllers ?? defaultControllers, args: controllerManager.args ?? [] }
     : undefined;
   const controlPlane = await ControlPlane.start(
-    { binaries, apiServerArgs, controllerManager: manager },
+    { binaries, apiServerArgs: apiServer.args ?? [], controllerManager: manager },
     signal,
   );
   let client: Client | undefined;
@@ -119,8 +117,8 @@ export function printProgress(message: string): void {
 
 function checkClusterOptions(options: ClusterOptions): void {
   const where = "startCluster";
-  checkOptions(where, options, ["crds", "apiServerArgs", "controllerManager", "onProgress", "signal"]);
-  const { crds = [], apiServerArgs, controllerManager, onProgress } = options;
+  checkOptions(where, options, ["crds", "apiServer", "controllerManager", "onProgress", "signal"]);
+  const { crds = [], apiServer = {}, controllerManager, onProgress } = options;
   if (process.platform === "win32") {
     throw new UsageError(`${where} needs Linux or macOS. On Windows, run it in WSL.`);
   }
@@ -129,7 +127,8 @@ function checkClusterOptions(options: ClusterOptions): void {
       return;
     throw new UsageError(`${where}: ${name} must be an array of strings.`);
   };
-  checkStrings("apiServerArgs", apiServerArgs);
+  checkOptions(`${where}: apiServer`, apiServer, ["args"]);
+  checkStrings("apiServer.args", apiServer.args);
   if (controllerManager !== undefined && controllerManager !== false) {
     checkOptions(`${where}: controllerManager`, controllerManager, ["controllers", "args"]);
     checkStrings("controllerManager.controllers", controllerManager.controllers);
