@@ -1,11 +1,12 @@
 import { UsageError } from "../core/errors.js";
 import { draft } from "../core/json.js";
 import { checkKind, describeKind, groupOf, type Kind } from "../core/kind.js";
-import { type Labels, type LabelSelector, parseLabels } from "../core/labels.js";
+import type { Labels } from "../core/labels.js";
 import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
 import type { Draft } from "../core/shapes.js";
 import { type Admission, admit } from "./admit.js";
 import type { AdmissionContext, Operation, Reviewed } from "./context.js";
+import { toSelector } from "./selectors.js";
 import { Webhook } from "./webhook.js";
 
 interface AdmissionOptions<K extends Kind = Kind, Sub = string | undefined, Op = Operation> {
@@ -121,15 +122,4 @@ function define(
   };
   const admission = { type, name, kind, subresource, operations: rule.operations, decide };
   return new Webhook(name, { type, entry }, (request, around) => admit(admission, request, around));
-}
-
-function toSelector(where: string, labels: Labels): LabelSelector {
-  const matchExpressions = parseLabels(labels).map(({ key, operator, values }) => {
-    if (operator !== "Gt" && operator !== "Lt")
-      return { key, operator, ...(values.length > 0 && { values }) };
-    throw new UsageError(
-      `${where}: a webhook cannot select with "<" or ">". Use matchConditions for "${key}".`,
-    );
-  });
-  return { matchExpressions };
 }

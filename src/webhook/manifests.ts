@@ -1,3 +1,5 @@
+import type { Namespaces } from "../cache/informer.js";
+import { checkNamespaces } from "../cache/namespaces.js";
 import { UsageError } from "../core/errors.js";
 import { draft } from "../core/json.js";
 import { groupOf, type Kind } from "../core/kind.js";
@@ -11,6 +13,7 @@ import {
 import { CustomResourceDefinition } from "../kinds/apiextensions.js";
 import type { PolicyRule } from "../kinds/rbac.js";
 import type { AnyResource } from "../resource/resource.js";
+import { toNamespaceSelector } from "./selectors.js";
 import { checkWebhooks, type Webhook } from "./webhook.js";
 
 export interface WebhookManifestOptions {
@@ -23,8 +26,8 @@ export interface WebhookManifestOptions {
   readonly url?: string | undefined;
   /** PEM text. Default: none, for when the CA is injected. */
   readonly caBundle?: string | undefined;
-  /** Admit only objects in these namespaces, and cluster-scoped ones. Default: all. */
-  readonly namespaces?: readonly string[] | undefined;
+  /** Review only objects in these namespaces, and cluster-scoped ones: a name, a list, or `{ labels }`. Default: all. */
+  readonly namespace?: Namespaces | undefined;
 }
 
 export interface WebhookConfiguration {
@@ -52,8 +55,9 @@ export function webhookManifests(
   options: WebhookManifestOptions,
 ): WebhookManifests {
   checkWebhooks("webhookManifests", webhooks);
-  checkOptions("webhookManifests", options, ["name", "service", "url", "caBundle", "namespaces"]);
-  const { name, service, url, caBundle, namespaces } = options;
+  checkOptions("webhookManifests", options, ["name", "service", "url", "caBundle", "namespace"]);
+  const { name, service, url, caBundle, namespace } = options;
+  checkNamespaces("webhookManifests", namespace);
   if (!name) throw new UsageError("webhookManifests: give the configurations a name.");
   if (!service === !url || (url && !url.startsWith("https://"))) {
     throw new UsageError("webhookManifests: give either a service, or a url that starts with https://.");
@@ -69,7 +73,7 @@ export function webhookManifests(
     const entries = webhooks.flatMap(({ path, registration }) => {
       if (registration.type !== type) return [];
       let entry: MutatingWebhook = { ...registration.entry, clientConfig: clientConfig(path) };
-      if (namespaces) entry = limitedTo(namespaces, entry);
+      if (namespace) entry = limitedTo(namespace, entry);
       return service ? sparing({ namespace: service.namespace, name }, entry) : entry;
     });
     return entries.length > 0 ? { apiVersion, kind, metadata: { name }, webhooks: draft(entries) } : [];
@@ -82,10 +86,10 @@ export function webhookManifests(
   return { configurations, crds };
 }
 
-function limitedTo(namespaces: readonly string[], entry: MutatingWebhook): MutatingWebhook {
+function limitedTo(namespace: Namespaces, entry: MutatingWebhook): MutatingWebhook {
   const matchExpressions = [
     ...(entry.namespaceSelector?.matchExpressions ?? []),
-    { key: "kubernetes.io/metadata.name", operator: "In", values: namespaces },
+    ...(toNamespaceSelector("webhookManifests", namespace).matchExpressions ?? []),
   ];
   return { ...entry, namespaceSelector: { matchExpressions } };
 }

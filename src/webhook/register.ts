@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { Namespaces } from "../cache/informer.js";
 import type { Client } from "../client/client.js";
 import { pause, systemClock } from "../core/clock.js";
 import { ApiError, KindNotServedError } from "../core/errors.js";
@@ -6,7 +7,7 @@ import { defineKind } from "../core/kind.js";
 import { CustomResourceDefinition } from "../kinds/apiextensions.js";
 import { ConfigMap } from "../kinds/core.js";
 import { defineMutator, defineValidator } from "./admission.js";
-import { configurationKinds, webhookManifests, type WebhookManifests } from "./manifests.js";
+import { configurationKinds, type WebhookConfiguration, webhookManifests } from "./manifests.js";
 import type { Webhook } from "./webhook.js";
 
 export interface LocalRegistration {
@@ -14,7 +15,7 @@ export interface LocalRegistration {
   readonly name: string;
   readonly url: string;
   readonly caBundle: string;
-  readonly namespaces: readonly string[] | undefined;
+  readonly namespace: Namespaces | undefined;
   readonly signal: AbortSignal;
   /** The server's, to which probes are added for a moment. */
   readonly routes: Map<string, Webhook>;
@@ -26,11 +27,11 @@ const fieldManager = "keelson-webhook";
 
 /** Resolves once the API server calls the webhooks, which is some time after it stores their configuration. */
 export async function register(webhooks: readonly Webhook[], local: LocalRegistration): Promise<void> {
-  const { client, name, url, caBundle, namespaces, signal } = local;
-  const manifests = (some: readonly Webhook[]) => webhookManifests(some, { name, url, caBundle, namespaces });
+  const { client, name, url, caBundle, namespace, signal } = local;
+  const { configurations, crds } = webhookManifests(webhooks, { name, url, caBundle, namespace });
   // A cluster that cannot reach us must not be given anything that would block its writes.
-  await withProbes(local, (probes) => configure(local, manifests(probes)));
-  for (const crd of manifests(webhooks).crds) {
+  await withProbes(local, (probes) => configure(local, probes));
+  for (const crd of crds) {
     await client.apply(CustomResourceDefinition, crd, { fieldManager, force: true, signal });
     for (const version of crd.spec.versions.filter(({ served }) => served)) {
       const kind = defineKind({ apiVersion: `${crd.spec.group}/${version.name}`, kind: crd.spec.names.kind });
@@ -39,8 +40,8 @@ export async function register(webhooks: readonly Webhook[], local: LocalRegistr
       await until(isServed, `The CRD ${crd.metadata.name} was not served`, signal);
     }
   }
-  await withProbes(local, (probes) => configure(local, manifests([...probes, ...webhooks])));
-  await configure(local, manifests(webhooks));
+  await withProbes(local, (probes) => configure(local, [...probes, ...configurations]));
+  await configure(local, configurations);
 }
 
 export async function unregister({
@@ -50,20 +51,25 @@ export async function unregister({
   await Promise.all(configurationKinds.map(([, kind]) => client.delete(kind, name)));
 }
 
-async function configure(local: LocalRegistration, { configurations }: WebhookManifests): Promise<void> {
+/** Configurations of one kind are joined. */
+async function configure(
+  local: LocalRegistration,
+  configurations: readonly WebhookConfiguration[],
+): Promise<void> {
   const { client, name, signal } = local;
   for (const [, { apiVersion, kind, plural, scope }] of configurationKinds) {
     const target = defineKind<{ webhooks: unknown }>({ apiVersion, kind, plural, scope });
-    const configuration = configurations.find((each) => each.kind === kind);
-    if (configuration) await client.apply(target, configuration, { fieldManager, force: true, signal });
+    const webhooks = configurations.flatMap((each) => (each.kind === kind ? each.webhooks : []));
+    if (webhooks.length > 0)
+      await client.apply(target, { metadata: { name }, webhooks }, { fieldManager, force: true, signal });
     else await client.delete(target, name, { signal });
   }
 }
 
 /** Probes match only a dry run of our own. When they are called, their whole configuration is in force. */
 async function withProbes(
-  { client, url, namespaces, signal, routes }: LocalRegistration,
-  install: (probes: Webhook[]) => Promise<void>,
+  { client, name, url, caBundle, namespace, signal, routes }: LocalRegistration,
+  install: (probes: WebhookConfiguration[]) => Promise<void>,
 ): Promise<void> {
   const id = randomUUID();
   const labels = { "keelson.dev/probe": id };
@@ -80,8 +86,10 @@ async function withProbes(
   ];
   for (const probe of probes) routes.set(probe.path, probe);
   try {
-    await install(probes);
-    const metadata = { name: `keelson-probe-${id}`, namespace: namespaces?.[0], labels };
+    // They hold in every namespace, as there may be none yet with the labels that were asked for.
+    await install(webhookManifests(probes, { name, url, caBundle }).configurations);
+    const firstNamed = [namespace].flat().find((each) => typeof each === "string");
+    const metadata = { name: `keelson-probe-${id}`, namespace: firstNamed, labels };
     const isCalled = async () => {
       await client.create(ConfigMap, { metadata }, { dryRun: true, signal }).catch((error: unknown) => {
         if (!(error instanceof ApiError)) throw error;

@@ -3,6 +3,8 @@ import { readFile } from "node:fs/promises";
 import type { ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
+import type { Namespaces } from "../cache/informer.js";
+import { checkNamespaces } from "../cache/namespaces.js";
 import type { Client } from "../client/client.js";
 import { abortable, deferred, ignore, LinkedAbort, settlesWithin } from "../core/async.js";
 import { type Clock, systemClock } from "../core/clock.js";
@@ -34,8 +36,8 @@ export interface RegisterOptions {
   readonly client?: Client | undefined;
   /** Of the configurations. Default: `certificates.name`, or `local.` and the first webhook's name. */
   readonly name?: string | undefined;
-  /** Admit only objects in these namespaces, and cluster-scoped ones. Default: all. */
-  readonly namespaces?: readonly string[] | undefined;
+  /** Review only objects in these namespaces, and cluster-scoped ones: a name, a list, or `{ labels }`. Default: all. */
+  readonly namespace?: Namespaces | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -102,20 +104,21 @@ export class WebhookServer implements AsyncDisposable {
    * configurations, and leaves the CRDs.
    */
   async register(options: RegisterOptions = {}): Promise<void> {
-    checkOptions("webhookServer.register", options, ["client", "name", "namespaces", "signal"]);
+    checkOptions("webhookServer.register", options, ["client", "name", "namespace", "signal"]);
+    checkNamespaces("webhookServer.register", options.namespace);
     const { webhooks, certificates } = this.#options;
     const ending = new LinkedAbort(this.#closing.signal, options.signal);
     try {
       await abortable(this.#listening.promise, ending.signal);
       const ownName = certificates && "name" in certificates ? certificates.name : undefined;
-      const { client = this.#around?.client, namespaces } = options;
+      const { client = this.#around?.client, namespace } = options;
       const name = options.name ?? ownName ?? `local.${webhooks[0]?.name ?? "keelson.dev"}`;
       const [url = "", caBundle = ""] = [this.url, this.#serving?.caBundle];
       if (!client) throw new UsageError("webhookServer.register: pass { client }, here or to listen.");
       if (!/^https:\/\/(127\.|\[::1\])/.test(url)) {
         throw new UsageError("webhookServer.register: the server must listen on loopback. Leave host out.");
       }
-      const local = { client, name, url, caBundle, namespaces, signal: ending.signal, routes: this.#routes };
+      const local = { client, name, url, caBundle, namespace, signal: ending.signal, routes: this.#routes };
       const registering = register(webhooks, local).catch(async (error: unknown) => {
         await unregister(local).catch(ignore);
         throw error;

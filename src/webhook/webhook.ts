@@ -10,7 +10,7 @@ export interface HandleOptions {
   /** Becomes `ctx.client`. Default: none, and using `ctx.client` throws. */
   readonly client?: Client | undefined;
   /** Default: the client's, or standard error. */
-  readonly logger?: Logger | undefined;
+  readonly log?: Logger | undefined;
 }
 
 export interface Surroundings {
@@ -51,9 +51,9 @@ export class Webhook {
 
   /** Answers one review. Bad input and crashes become refusals, never rejections. */
   readonly handle = async (request: Request, options: HandleOptions = {}): Promise<Response> => {
-    checkOptions(`Webhook "${this.name}": handle`, options, ["client", "logger"]);
-    const { client, logger = client?.logger ?? defaultLogger() } = options;
-    return (await this.respond(request, { client, log: logger.child({ webhook: this.name }) })).response;
+    checkOptions(`Webhook "${this.name}": handle`, options, ["client", "log"]);
+    const { client, log = client?.logger ?? defaultLogger() } = options;
+    return (await this.respond(request, { client, log: log.child({ webhook: this.name }) })).response;
   };
 }
 

@@ -12,7 +12,7 @@ import { useCluster } from "../support/cluster.js";
 import { recordingLogger } from "../support/recording-logger.js";
 import { widgetIn } from "./support.js";
 
-const { ConfigMap, CustomResourceDefinition, Secret, ValidatingWebhookConfiguration } = kinds;
+const { ConfigMap, CustomResourceDefinition, Namespace, Pod, Secret, ValidatingWebhookConfiguration } = kinds;
 const cluster = useCluster();
 const Widget = widgetIn("admission.webhook.test");
 const [seen, reconciled, logger] = [[], [], recordingLogger()];
@@ -67,7 +67,7 @@ beforeAll(async () => {
   const reconcile = (widget) => void reconciled.push(widget.spec.replicas);
   manager = new Manager({ config: cluster.config, logger });
   manager.add(server, defineController({ name: "widgets", for: Widget.versions.v2, reconcile }));
-  await Promise.all([manager.start(), server.register({ namespaces: [namespace] })]);
+  await Promise.all([manager.start(), server.register({ namespace })]);
 });
 afterAll(async () => {
   await client.delete(CustomResourceDefinition, webhooks[0].name);
@@ -134,12 +134,40 @@ test("selects by label and operation, and tells of dry runs and users", async ()
   ]);
 });
 
-test("a registration that fails leaves nothing behind", async () => {
-  const server = webhookServer({ webhooks: [webhooks[4]], port: 0 });
+async function serve(webhook, options) {
+  const server = webhookServer({ webhooks: [webhook], port: 0 });
   onTestFinished(() => server.close());
   await server.listen({ client });
+  await server.register(options);
+}
+
+test("follows namespaces by label, though none has it yet", async () => {
+  const labels = { "webhook.test/closed": namespace };
+  const validate = (_, ctx) => ctx.deny("closed");
+  await serve(defineValidator({ name: "closed.webhook.test", for: Secret, validate }), {
+    namespace: { labels },
+  });
+  const other = await cluster.namespace();
+  const write = () => client.create(Secret, { metadata: { namespace: other, name: "a" } }, { dryRun: true });
+  await write();
+  await client.patch(Namespace, other, { merge: { metadata: { labels } } });
+  await vi.waitFor(() => expect(write()).rejects.toThrow(/denied the request: closed/), { timeout: 10_000 });
+});
+
+test("reviews a connection", async () => {
+  const validate = ({ kind, command }, ctx) => ctx.deny(`${ctx.operation} ${ctx.name} ${kind} ${command}`);
+  await serve(defineValidator({ name: "exec.webhook.test", for: Pod, subresource: "exec", validate }), {
+    namespace,
+  });
+  const exec = client.request(`/api/v1/namespaces/${namespace}/pods/shell/exec?command=ls&stdout=true`, {
+    method: "POST",
+  });
+  await expect(exec).rejects.toThrow("denied the request: CONNECT shell PodExecOptions ls");
+});
+
+test("a registration that fails leaves nothing behind", async () => {
   const name = "failed.webhook.test";
-  await expect(server.register({ name, namespaces: ["no-such-namespace"] })).rejects.toThrow(/not found/);
+  await expect(serve(webhooks[4], { name, namespace: ["no-such-namespace"] })).rejects.toThrow(/not found/);
   expect(await client.get(ValidatingWebhookConfiguration, name)).toBeUndefined();
 });
 

@@ -71,7 +71,7 @@ async function setUp(webhooks) {
   };
   const injected = async () =>
     atob((await client.get(ValidatingWebhookConfiguration, name)).webhooks[0].clientConfig.caBundle ?? "");
-  const manifests = ({ url }) => webhookManifests(webhooks, { name, url, namespaces: [namespace] });
+  const manifests = ({ url }) => webhookManifests(webhooks, { name, url, namespace });
   const refusal = () =>
     client
       .create(ConfigMap, { metadata: { namespace, name, labels: { refuse: "yes" } } }, { dryRun: true })

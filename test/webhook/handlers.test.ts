@@ -12,7 +12,7 @@ const validator = (validate, options = {}) => defineValidator({ ...base, validat
 const mutator = (mutate) => defineMutator({ ...base, mutate });
 
 async function ask(webhook, body = reviewText(), logger = recordingLogger()) {
-  const response = await webhook.handle(body instanceof Request ? body : post(body), { logger });
+  const response = await webhook.handle(body instanceof Request ? body : post(body), { log: logger });
   expect(response.status).toBe(200);
   return (await response.json()).response;
 }
@@ -185,7 +185,7 @@ describe("conversion", () => {
   const convert = (objects, logger = recordingLogger()) => {
     const request = { uid: "u1", desiredAPIVersion: "example.com/v2", objects };
     const review = { apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview", request };
-    return converter.handle(post(JSON.stringify(review)), { logger });
+    return converter.handle(post(JSON.stringify(review)), { log: logger });
   };
 
   test("keeps the order", async () => {

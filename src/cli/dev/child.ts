@@ -8,7 +8,6 @@ import { untilTerminated } from "../../manager/signals.js";
 import { unregister } from "../../webhook/register.js";
 import { webhookServer } from "../../webhook/server.js";
 import { exitCodes, exitWith } from "../exit.js";
-import { namesIn } from "../manifests/grants.js";
 import { addTo, loadOperator } from "../operator/operator.js";
 import { configFor, managerOptionsFor } from "../operator/settings.js";
 import { installInNamed, installLocally, rehearsalRbac } from "./install.js";
@@ -49,7 +48,7 @@ async function develop({ module, flags, isLocal }: Assignment, signal: AbortSign
   // A predecessor that crashed has left its webhooks registered.
   if (isLocal) await unregister({ client: installer, name });
   await server?.listen({ client: manager.client, signal });
-  await server?.register({ client: installer, name, namespaces: namesIn(options.namespace), signal });
+  await server?.register({ client: installer, name, namespace: options.namespace, signal });
   report({ type: "installed", crds: resources.map(groupKindOf) });
 
   await addTo(manager, operator);

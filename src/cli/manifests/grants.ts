@@ -164,6 +164,6 @@ function allow(
 }
 
 /** Namespaces that are chosen by label cannot be known in advance, and count as all. */
-export function namesIn(where: Namespaces | undefined): string[] | undefined {
+function namesIn(where: Namespaces | undefined): string[] | undefined {
   return typeof where === "string" ? [where] : where && !("labels" in where) ? [...where] : undefined;
 }

@@ -4,7 +4,7 @@ import { needsOf } from "../operator/needs.js";
 import { loadOperator, type Operator } from "../operator/operator.js";
 import { managerOptionsFor } from "../operator/settings.js";
 import { deploymentFor, podLabels } from "./deployment.js";
-import { grantsFor, namesIn } from "./grants.js";
+import { grantsFor } from "./grants.js";
 import { type Manifest, rbacObjects } from "./rbac.js";
 import { webhookObjects } from "./webhooks.js";
 import { printYaml } from "./yaml.js";
@@ -34,7 +34,7 @@ export async function manifestsFor(operator: Operator, given: ManifestFlags): Pr
   }
   const account = { name, namespace: flags.namespace ?? `${name}-system` };
   const needs = await needsOf(operator, options, account);
-  const webhooks = webhookObjects(operator.webhooks, account, namesIn(options.namespace));
+  const webhooks = webhookObjects(operator.webhooks, account, options.namespace);
   const hasWebhooks = operator.webhooks.length > 0;
 
   const objects: Manifest[] = [

@@ -1,3 +1,4 @@
+import type { Namespaces } from "../../cache/informer.js";
 import type { PolicyRule } from "../../kinds/index.js";
 import { certificateRules, type WebhookConfiguration, webhookManifests } from "../../webhook/manifests.js";
 import type { Webhook } from "../../webhook/webhook.js";
@@ -20,12 +21,16 @@ export function certificatesFor({ name, namespace }: Account) {
 export function webhookObjects(
   webhooks: readonly Webhook[],
   account: Account,
-  namespaces: readonly string[] | undefined,
+  watched: Namespaces | undefined,
 ): WebhookObjects {
   if (webhooks.length === 0) return { crds: [], grants: [], rest: [] };
   const { name } = certificatesFor(account);
   const metadata = { name: serviceName(account.name), namespace: account.namespace };
-  const { configurations, crds } = webhookManifests(webhooks, { name, service: metadata, namespaces });
+  const { configurations, crds } = webhookManifests(webhooks, {
+    name,
+    service: metadata,
+    namespace: watched,
+  });
   const { role, clusterRole } = certificateRules(webhooks, name);
   const grant = (rules: PolicyRule[], where?: string) =>
     rules.flatMap(({ apiGroups = [], resources = [], resourceNames, verbs }) =>
