@@ -73,6 +73,7 @@ export class Cache implements AsyncDisposable {
     return [...this.#handles];
   }
 
+  /** Gives a handle on a shared informer, and starts that unless the cache holds it until `start()`. */
   informer<K extends Kind>(
     kind: K,
     options: InformerOptions<MetadataOf<K>> & { readonly metadataOnly: true },

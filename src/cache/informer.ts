@@ -9,7 +9,9 @@ export type Namespaces = string | readonly string[] | { readonly labels: Labels 
 export interface InformerOptions<T = KubeObject> {
   /** Default: all. Cluster-scoped kinds ignore it. */
   readonly namespace?: Namespaces | undefined;
+  /** The server applies it. Default: no selector. */
   readonly labels?: Labels | undefined;
+  /** The server applies it. Default: no selector. */
   readonly fields?: Fields | undefined;
   /** Fetch and keep only `metadata`. Default: false. */
   readonly metadataOnly?: boolean | undefined;
@@ -68,6 +70,7 @@ export interface OwnWrites<T = KubeObject> {
 export interface Informer<T = KubeObject> extends AsyncDisposable {
   /** Resolves once the first list is in the cache. Rejects if the handle is closed before that. */
   readonly synced: Promise<void>;
+  /** These reads do not wait for this process's writes. Ask here whether they lag one. */
   readonly writes: OwnWrites<T>;
   /** Throws before sync, as do `list` and `byIndex`: "not known yet" must not pass for "absent". */
   get(ref: Ref | string): T | undefined;

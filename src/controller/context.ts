@@ -4,11 +4,13 @@ import type { AppliedOf, InputOf, Kind, MetadataOf, ObjectOf } from "../core/kin
 import type { Labels } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
 import type { Ref } from "../core/object.js";
+import type { CallOptions } from "../core/options.js";
 
 /** What every run has, a handler's too. */
 export interface RunContext {
   /** Uncached and untracked. Later reads through `ctx` still see its writes. */
   readonly client: Client;
+  /** Its lines name the controller, the object and the run. */
   readonly log: Logger;
   /** Aborts on a timeout, when the Lease is lost, and when the controller is stopped without a drain. */
   readonly signal: AbortSignal;
@@ -20,15 +22,12 @@ export interface RunContext {
   event(type: "Normal" | "Warning", reason: string, note?: string): void;
 }
 
-export interface CallOptions {
-  /** Ends this one call early. `ctx.signal` ends every call without being passed. */
-  readonly signal?: AbortSignal | undefined;
-}
-
 export interface ListOptions extends CallOptions {
   /** Default: the namespace of the object being reconciled, or all if it has none. */
   readonly namespace?: string | undefined;
+  /** Every namespace that is watched. Default: false. */
   readonly allNamespaces?: boolean | undefined;
+  /** Default: no selector. */
   readonly labels?: Labels | undefined;
   /** Only objects with this value in an index that the entry declares. */
   readonly index?: { readonly name: string; readonly value: string } | undefined;
@@ -56,6 +55,7 @@ type Written<K extends Kind, T, Name> = NoInfer<{
 /**
  * What `reconcile` works through. Reads come from the cache, are no older than this process's writes, and bring
  * the run back when their answer changes. A name alone is in the namespace of the object being reconciled.
+ * `ctx.signal` ends every call without being passed.
  */
 export interface Context<
   For extends Kind = Kind,
@@ -63,11 +63,13 @@ export interface Context<
   Read extends Kind = Kind,
   Slim = never,
 > extends RunContext {
+  /** Resolves to `undefined` if there is no such object, and the run comes back when there is. */
   get<K extends For | Owned | Read>(
     kind: K,
     name: string | Ref,
     options?: CallOptions,
   ): Promise<Seen<K, Slim> | undefined>;
+  /** Sorted by namespace and name. */
   list<K extends For | Owned | Read>(kind: K, options?: ListOptions): Promise<Seen<K, Slim>[]>;
   /** The objects of a kind that this object controls. */
   owned<K extends Owned>(kind: K, options?: CallOptions): Promise<Seen<K, Slim>[]>;
@@ -87,11 +89,13 @@ export interface Context<
     object: Written<K, InputOf<K>, Name>,
     options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
+  /** Replaces an object, and sends nothing if it is like this already. Its `resourceVersion` must still match. */
   update<K extends For | Owned, Name extends string = string>(
     kind: K,
     object: Written<K, InputOf<K>, Name>,
     options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
+  /** A merge patch that would change nothing is not sent. */
   patch<K extends For | Owned>(
     kind: K,
     name: string | Ref,

@@ -1,10 +1,16 @@
-import type { Client, ServiceAccountOptions } from "../client/client.js";
+import type { ServiceAccountOptions } from "../client/client.js";
 import { UsageError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import { isQualifiedName } from "../core/labels.js";
 import type { KubeObject, Ref } from "../core/object.js";
-import { checkFunction, checkNumber, checkOptions, checkSyncFunction } from "../core/options.js";
-import type { Context, Seen } from "./context.js";
+import {
+  checkBoolean,
+  checkFunction,
+  checkNumber,
+  checkOptions,
+  checkSyncFunction,
+} from "../core/options.js";
+import type { Context, RunContext, Seen } from "./context.js";
 import {
   type Declaration,
   declare,
@@ -25,6 +31,12 @@ export interface Finalizer<T = KubeObject, C = Context> {
   readonly cleanup: (object: T, ctx: C) => unknown;
 }
 
+/** In plain JavaScript, `when` may well return a label's value. */
+export function isChosenFor({ when }: Finalizer, object: KubeObject): boolean {
+  const answer: unknown = !when || when(object);
+  return Boolean(answer);
+}
+
 export interface ControllerSettings {
   /** Unique within a manager. It is part of the labels and field managers that are left in the cluster. */
   readonly name: string;
@@ -32,7 +44,7 @@ export interface ControllerSettings {
   readonly sources?: readonly ((signal: AbortSignal) => AsyncIterable<Ref>)[] | undefined;
   /** Goes on calling `reconcile` while another party's finalizer holds a deleted object. Default: false. */
   readonly reconcileTerminating?: boolean | undefined;
-  /** How many objects are reconciled at once. Default: 8. */
+  /** How many objects are reconciled at once. Default: the manager's, or 8. */
   readonly workers?: number | undefined;
   /** Aborts `ctx.signal` of a run that takes longer. 0 is no limit. Default: 5 minutes. */
   readonly timeoutMs?: number | undefined;
@@ -40,19 +52,19 @@ export interface ControllerSettings {
   readonly serviceAccount?: ServiceAccountOptions | string | undefined;
   /** Its own limit, in requests a second. Default: a tenth of the manager's plus one, or none. */
   readonly qps?: number | undefined;
-  /** Default: a tenth of the manager's plus one. */
+  /** How many requests may exceed `qps` at once. Default: a tenth of the manager's plus one. */
   readonly burst?: number | undefined;
   /** If false, it runs only when the manager's `enabled` names it. Default: true. */
   readonly enabledByDefault?: boolean | undefined;
   /** Asked once before it starts. False declines, and a throw fails the start. */
-  readonly shouldStart?:
-    | ((tools: { readonly client: Client; readonly signal: AbortSignal }) => boolean | Promise<boolean>)
-    | undefined;
+  readonly shouldStart?: ((context: StartContext) => boolean | Promise<boolean>) | undefined;
   /** With sharding, runs on one replica only. Default: false. */
   readonly singleton?: boolean | undefined;
   /** What it does through `ctx.client`, for `keelson manifests`. The rest is derived. */
   readonly permissions?: readonly Permission[] | undefined;
 }
+
+type StartContext = Pick<RunContext, "client" | "log" | "signal">;
 
 export interface Permission {
   readonly resource: Kind;
@@ -100,9 +112,11 @@ type Flagged<Kinds extends readonly unknown[], Flags> = {
 type Behaviour<T, C> = {
   /** Throw to retry with backoff, or throw `TerminalError` not to. By default it skips an object being deleted. */
   readonly reconcile: (object: T, ctx: C) => unknown;
+  /** Holds a deleted object until its `cleanup` has succeeded. Default: none. */
   readonly finalizer?: Finalizer<T, C> | undefined;
 };
 
+/** Describes a controller, for `manager.add` or `manager.engine.start`. It starts nothing. */
 export function defineController<
   For extends Kind,
   const ForFlag = false,
@@ -154,9 +168,24 @@ export function defineController(untyped: object): Controller {
 }
 
 const optionNames = [
-  ...["name", "for", "owns", "reads", "watches", "sources", "reconcile", "finalizer", "workers", "timeoutMs"],
-  ...["serviceAccount", "qps", "burst", "enabledByDefault", "shouldStart", "singleton", "permissions"],
+  "name",
+  "for",
+  "owns",
+  "reads",
+  "watches",
+  "sources",
+  "reconcile",
+  "finalizer",
   "reconcileTerminating",
+  "workers",
+  "timeoutMs",
+  "serviceAccount",
+  "qps",
+  "burst",
+  "enabledByDefault",
+  "shouldStart",
+  "singleton",
+  "permissions",
 ];
 
 function checkSettings(settings: ControllerSettings): void {
@@ -172,6 +201,9 @@ function checkSettings(settings: ControllerSettings): void {
   checkNumber(where, "timeoutMs", settings.timeoutMs);
   checkNumber(where, "qps", settings.qps);
   checkNumber(where, "burst", settings.burst, { min: 1, integer: true });
+  for (const flag of ["reconcileTerminating", "enabledByDefault", "singleton"] as const) {
+    checkBoolean(where, flag, settings[flag]);
+  }
   if (settings.shouldStart !== undefined) checkFunction(where, "shouldStart", settings.shouldStart);
   const sources: unknown = settings.sources ?? [];
   if (!Array.isArray(sources)) throw new UsageError(`${where}: sources must be an array of functions.`);

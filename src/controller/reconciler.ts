@@ -2,10 +2,11 @@ import { isGoneAfter } from "../cache/own-write.js";
 import { ignore } from "../core/async.js";
 import { TerminalError, toError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
-import type { KubeObject } from "../core/object.js";
-import type { CallOptions, Context, RunContext } from "./context.js";
+import { hasFinalizer, type KubeObject } from "../core/object.js";
+import type { CallOptions } from "../core/options.js";
+import type { Context, RunContext } from "./context.js";
 import { apply } from "./context/apply.js";
-import { addFinalizer, hasFinalizer, removeFinalizer } from "./context/finalizers.js";
+import { addFinalizer, removeFinalizer } from "./context/finalizers.js";
 import { KeyState } from "./context/key-state.js";
 import { create, patch, remove, update } from "./context/plain-writes.js";
 import { deleteRemoteChildren, keep, prune } from "./context/prune.js";
@@ -13,7 +14,7 @@ import { Reads } from "./context/reads.js";
 import { SchemaCheck } from "./context/schema-check.js";
 import { Session } from "./context/session.js";
 import { StatusWriter } from "./context/status.js";
-import type { Definition, Finalizer } from "./definition.js";
+import { type Definition, type Finalizer, isChosenFor } from "./definition.js";
 import type { Plan } from "./loop/perform.js";
 import type { Run } from "./loop/run.js";
 import { childrenFinalizer } from "./marks.js";
@@ -118,7 +119,7 @@ export class Reconciler {
     const invalid = isDeleted ? undefined : await this.#schemas.errorFor(this.#kinds.subject, session.owner);
     if (invalid) throw invalid;
 
-    const isChosen = () => !isDeleted && (!finalizer?.when || finalizer.when(session.owner));
+    const isChosen = () => !!finalizer && !isDeleted && isChosenFor(finalizer, session.owner);
     if (finalizer && isChosen()) {
       await addFinalizer(session, finalizer.name);
     } else if (finalizer && hasFinalizer(session.owner, finalizer.name)) {

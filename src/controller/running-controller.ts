@@ -59,7 +59,8 @@ export class RunningController {
   /** Asks `shouldStart`. */
   async isWilling(): Promise<boolean> {
     const { signal } = this.#ending;
-    const answer = this.definition.shouldStart?.({ client: this.#host.client, signal }) ?? true;
+    const answer =
+      this.definition.shouldStart?.({ client: this.#host.client, log: this.#log, signal }) ?? true;
     const isWilling = await abortable(Promise.resolve(answer), signal);
     if (!isWilling) this.#log.info("Not starting, as shouldStart declined");
     return isWilling;

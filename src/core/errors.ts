@@ -83,6 +83,11 @@ export function apiError(message: string, status: Status): ApiError {
   return new (classByCode[status.code] ?? ApiError)(message, status);
 }
 
+/** For a conflict that keelson finds itself. Like the server's, it ends in a quiet rerun. */
+export function conflict(message: string): ConflictError {
+  return new ConflictError(message, { code: 409, reason: "Conflict", message });
+}
+
 export function toError(thrown: unknown): Error {
   if (thrown instanceof Error) return thrown;
   return new Error(typeof thrown === "string" ? thrown : `A non-error (${typeof thrown}) was thrown`, {

@@ -66,6 +66,10 @@ export function refOf(key: string): Ref {
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
+export function hasFinalizer({ metadata }: KubeObject, name: string): boolean {
+  return metadata.finalizers?.includes(name) ?? false;
+}
+
 export function controllerOf(metadata: ObjectMeta): OwnerReference | undefined {
   return metadata.ownerReferences?.find((owner) => owner.controller);
 }

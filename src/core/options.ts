@@ -1,6 +1,12 @@
 import { isAsyncFunction } from "node:util/types";
 import { UsageError } from "./errors.js";
 
+/** What every call that waits takes. */
+export interface CallOptions {
+  /** Ends the wait, and the call rejects with the signal's reason. */
+  readonly signal?: AbortSignal | undefined;
+}
+
 /** Refuses unknown options by name: a misspelt `labels` would otherwise select the whole cluster. */
 export function checkOptions(where: string, options: unknown, known: readonly string[]): void {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {

@@ -1,10 +1,11 @@
 import type { Informer } from "../cache/informer.js";
 import { declareAll, type Entries, type WatchEntry } from "../controller/declaration.js";
 import type { RunningController } from "../controller/running-controller.js";
+import { abortable } from "../core/async.js";
 import type { Relation } from "../core/cause.js";
 import { UsageError } from "../core/errors.js";
 import { checkKind, type Kind, type ObjectOf } from "../core/kind.js";
-import { checkOptions } from "../core/options.js";
+import { type CallOptions, checkOptions } from "../core/options.js";
 
 interface Lifecycle {
   start(): void;
@@ -34,8 +35,10 @@ export class ControllerHandle {
     this.#lifecycle.start();
   }
 
-  stop(): Promise<void> {
-    return this.#lifecycle.stop();
+  /** As `engine.stop`, but for this life only. */
+  stop(options: CallOptions = {}): Promise<void> {
+    checkOptions("stop", options, ["signal"]);
+    return abortable(this.#lifecycle.stop(), options.signal);
   }
 
   /** The informer that its runs read for a kind, to add indexes to. It closes with the controller. */
@@ -56,9 +59,11 @@ export class ControllerHandle {
   }
 
   /** Takes a kind out of `owns`, `reads` and `watches`. Its watch ends unless something else uses it. */
-  async unwatch(kind: Kind): Promise<void> {
+  async unwatch(kind: Kind, options: CallOptions = {}): Promise<void> {
     checkKind("unwatch", kind);
-    if (!(await this.#running.unwatch(kind)) && this.#running.isSubject(kind)) {
+    checkOptions("unwatch", options, ["signal"]);
+    const wasDeclared = await abortable(this.#running.unwatch(kind), options.signal);
+    if (!wasDeclared && this.#running.isSubject(kind)) {
       throw new UsageError(`Controller "${this.name}" is for ${kind.kind}. To stop watching that, stop it.`);
     }
   }

@@ -4,7 +4,7 @@ import { RunningController } from "../controller/running-controller.js";
 import { abortable, deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
-import { checkOptions } from "../core/options.js";
+import { type CallOptions, checkOptions } from "../core/options.js";
 import { ControllerHandle } from "./controller-handle.js";
 import { checkInjection, type Hosts, type Injection } from "./hosts.js";
 import { Succession } from "./succession.js";
@@ -59,7 +59,7 @@ export class Engine {
    * Frees the name at once, aborts the controller's runs, and resolves when they have settled. A run that stops
    * its own controller is not kept waiting for itself, and one that was stopped cannot stop its replacement.
    */
-  stop(name: string, options: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
+  stop(name: string, options: CallOptions = {}): Promise<void> {
     checkOptions("engine.stop", options, ["signal"]);
     // Not only the one that holds the name: while the manager drains, none does.
     const lives = [...this.#lives].filter(({ controller }) => controller.name === name);
@@ -69,6 +69,7 @@ export class Engine {
     return abortable(this.#unlessCallerAborts(ended), options.signal);
   }
 
+  /** True from the start until a stop or a crash, on a standby too. */
   isRunning(name: string): boolean {
     return this.#byName.get(name)?.started !== undefined;
   }

@@ -14,7 +14,7 @@ import { WaitingKeys } from "./waiting-keys.js";
 /** Plain functions on a kind's objects, added and removed at run time. A kind's handlers share one queue. */
 export class Handlers {
   readonly #hosts: Hosts;
-  readonly #settings: ManagerOptions["handlers"];
+  readonly #workers: ManagerOptions["handlerWorkers"];
   readonly #byKind = new Map<string, Chain>();
   /** Those that are ending too. */
   readonly #chains = new Set<Chain>();
@@ -24,9 +24,9 @@ export class Handlers {
   #isClosed = false;
 
   /** @internal */
-  constructor(hosts: Hosts, settings: ManagerOptions["handlers"], clock: Clock) {
+  constructor(hosts: Hosts, workers: ManagerOptions["handlerWorkers"], clock: Clock) {
     this.#hosts = hosts;
-    this.#settings = settings;
+    this.#workers = workers;
     this.#waiting = new WaitingKeys(clock);
   }
 
@@ -63,7 +63,7 @@ export class Handlers {
     return remove;
   }
 
-  /** Runs a kind's chain for one key, whether or not it has an object. */
+  /** Runs a kind's chain for one key, whether or not it has an object. `delayMs` defaults to 0. */
   enqueue(kind: Kind, ref: Ref | string, options: { readonly delayMs?: number | undefined } = {}): void {
     checkKind("handlers.enqueue", kind);
     checkOptions("handlers.enqueue", options, ["delayMs"]);
@@ -90,7 +90,7 @@ export class Handlers {
   #open(kind: Kind): Chain {
     const id = describeKind(kind);
     const name = `handlers:${groupKindOf(kind)}/${kind.apiVersion.replace(/.*\//, "")}`;
-    const workers = this.#settings?.find(({ resource }) => describeKind(resource) === id)?.workers;
+    const workers = this.#workers?.find(({ resource }) => describeKind(resource) === id)?.workers;
     const onWorking = () => this.#waiting.offer(id, (key, delayMs) => chain.enqueue(key, delayMs));
     const chain = new Chain(this.#hosts.lend({ name }).host, { name, kind, workers, onWorking });
     this.#byKind.set(id, chain);

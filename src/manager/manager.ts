@@ -4,7 +4,7 @@ import { Controller } from "../controller/definition.js";
 import type { Loop } from "../controller/loop/loop.js";
 import { abortable, deferred, ignore, LinkedAbort, onAbort, settlesWithin } from "../core/async.js";
 import { LeaseLostError, toError, UsageError } from "../core/errors.js";
-import { checkOptions } from "../core/options.js";
+import { type CallOptions, checkOptions } from "../core/options.js";
 import { Telemetry, type Urls } from "../telemetry/telemetry.js";
 import { defaultDrainMs, drain, lastWaitMs } from "./drain.js";
 import { checkEnabled, isEnabled } from "./enabled.js";
@@ -17,10 +17,9 @@ import { checkServer, isServer, type Server, Servers } from "./servers.js";
 import { untilTerminated } from "./signals.js";
 import { checkTask, type Task, Tasks } from "./tasks.js";
 
-type Waiting = { readonly signal?: AbortSignal | undefined };
-
 /** Runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. */
 export class Manager implements AsyncDisposable {
+  /** Uncached. Controllers' reads see its writes. */
   readonly client: Client;
   /** Its informers are held until the manager starts. */
   readonly cache: Cache;
@@ -75,7 +74,7 @@ export class Manager implements AsyncDisposable {
     this.#leaderTasks = new Tasks({ ...forTasks, leadership: this.leadership });
     this.#servers = new Servers(client);
     this.engine = new Engine(this.#hosts, client.logger);
-    this.handlers = new Handlers(this.#hosts, options.handlers, client.clock);
+    this.handlers = new Handlers(this.#hosts, options.handlerWorkers, client.clock);
   }
 
   /** Resolves when the manager has stopped, and rejects if it stopped because something failed. */
@@ -121,7 +120,7 @@ export class Manager implements AsyncDisposable {
    * Resolves once caches have synced, and does not wait for leadership. While one controller waits for a CRD or a
    * permission, the others work. If the start fails or the signal aborts, the manager is stopped.
    */
-  async start(options: Waiting = {}): Promise<void> {
+  async start(options: CallOptions = {}): Promise<void> {
     checkOptions("manager.start", options, ["signal"]);
     try {
       await abortable((this.#starting ??= abortable(this.#start(), this.#stopping.signal)), options.signal);
@@ -136,7 +135,7 @@ export class Manager implements AsyncDisposable {
    * Lets runs finish for up to `drainMs`, aborts the rest, and releases the Leases. It rejects if any stay stuck.
    * Called from a run or a task, it does not wait, as that would be waiting for itself.
    */
-  async stop(options: Waiting = {}): Promise<void> {
+  async stop(options: CallOptions = {}): Promise<void> {
     checkOptions("manager.stop", options, ["signal"]);
     const isCalledFromRun = this.#hosts.currentRun.getStore()?.signal !== undefined;
     const stopping = this.#stop();
@@ -144,7 +143,7 @@ export class Manager implements AsyncDisposable {
   }
 
   /** Starts, waits for SIGTERM, SIGINT or the signal, and stops. It rejects on a failure, such as a lost Lease. */
-  async run(options: Waiting = {}): Promise<void> {
+  async run(options: CallOptions = {}): Promise<void> {
     checkOptions("manager.run", options, ["signal"]);
     const termination = untilTerminated(options.signal);
     const unlisten = onAbort(termination.signal, () => void this.#stop());

@@ -28,11 +28,11 @@ export interface ManagerOptions extends TelemetryOptions {
   readonly resyncMs?: number | undefined;
   /** For controllers and handler chains that name no number. Default: 8. */
   readonly workers?: number | undefined;
-  /** The workers of particular kinds' handler chains. */
-  readonly handlers?: readonly { readonly resource: Kind; readonly workers: number }[] | undefined;
+  /** The workers of particular kinds' handler chains. 0 runs none. Default: `workers`. */
+  readonly handlerWorkers?: readonly { readonly resource: Kind; readonly workers: number }[] | undefined;
   /** The manager's own limit, in requests a second. Each controller gets a tenth of it, plus one. Default: none. */
   readonly qps?: number | undefined;
-  /** Default: `qps`. */
+  /** How many requests may exceed `qps` at once. Default: `qps`. */
   readonly burst?: number | undefined;
   /** How long a stop waits for runs and tasks before it aborts them. Default: 15,000. */
   readonly drainMs?: number | undefined;
@@ -54,7 +54,7 @@ const optionNames = [
   "namespace",
   "resyncMs",
   "workers",
-  "handlers",
+  "handlerWorkers",
   "qps",
   "burst",
   "drainMs",
@@ -79,13 +79,13 @@ export function checkManagerOptions(options: ManagerOptions): void {
   checkNumber(where, "workers", options.workers, { min: 1, integer: true });
   checkNumber(where, "qps", options.qps);
   checkNumber(where, "burst", options.burst, { integer: true });
-  if (!Array.isArray(options.handlers ?? [])) {
-    throw new UsageError(`${where}: handlers must be an array, like [{ resource: Pod, workers: 20 }].`);
+  if (!Array.isArray(options.handlerWorkers ?? [])) {
+    throw new UsageError(`${where}: handlerWorkers must be an array, like [{ resource: Pod, workers: 20 }].`);
   }
-  for (const chain of options.handlers ?? []) {
-    checkOptions(`${where}, handlers`, chain, ["resource", "workers"]);
-    checkKind(`${where}, handlers`, chain.resource);
-    checkNumber(`${where}, handlers`, "workers", chain.workers, { integer: true });
+  for (const chain of options.handlerWorkers ?? []) {
+    checkOptions(`${where}, handlerWorkers`, chain, ["resource", "workers"]);
+    checkKind(`${where}, handlerWorkers`, chain.resource);
+    checkNumber(`${where}, handlerWorkers`, "workers", chain.workers, { integer: true });
   }
 
   const { client, cache } = options;

@@ -7,6 +7,7 @@ import { checkOptions } from "../core/options.js";
 import type { Tenure } from "../core/tenure.js";
 import type { Leadership } from "./leadership.js";
 
+/** What a task or a server works through. */
 export interface TaskContext {
   /** A leader-only task's client refuses writes once the Lease is lost. */
   readonly client: Client;
@@ -17,6 +18,7 @@ export interface TaskContext {
 
 /** Background work that starts once caches have synced. It may return early. If it throws, the manager stops. */
 export interface Task {
+  /** For logs and errors. */
   readonly name: string;
   /** Runs on one replica only, and only while that leads. Default: true. */
   readonly leaderOnly?: boolean | undefined;

@@ -23,6 +23,7 @@ test.for([
   ["when cannot be async", { finalizer: { ...finalizer, when: async () => false } }],
   ["reconcile must be a function", { reconcile: undefined }],
   ["workers must be a whole number", { workers: 0 }],
+  ["singleton must be true or false", { singleton: "false" }],
   ['the name is "a b"', { name: "a b" }],
   ['Write it like "example.com/cleanup"', { finalizer: { ...finalizer, name: "bare" } }],
   ["choose objects with finalizer.when", { for: { resource: ConfigMap, labels: "a" }, finalizer }],

@@ -152,7 +152,7 @@ test("keys can be enqueued before the start, before any handler, and after a del
 
 test("workers are the kind's, even zero, or else the default", async () => {
   const { started, put, client, namespace } = await stage();
-  const manager = await started({ workers: 2, handlers: [{ resource: Secret, workers: 0 }] });
+  const manager = await started({ workers: 2, handlerWorkers: [{ resource: Secret, workers: 0 }] });
   await client.create(Secret, { metadata: { namespace, name: "s" } });
   await Promise.all(["a", "b", "c"].map((name) => put(name)));
   const resume = deferred();

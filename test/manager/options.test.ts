@@ -1,6 +1,7 @@
 import { Cache, Client, defineController, Manager, UsageError } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
+import { recordingLogger } from "../support/recording-logger.js";
 
 // Nothing here gets as far as a request.
 const config = { server: "https://127.0.0.1:1", namespace: "default" };
@@ -13,8 +14,8 @@ test.each([
   [{ workers: 0 }, /workers must be a whole number/],
   [{ drainMs: -1 }, /drainMs/],
   [{ qps: "5" }, /qps/],
-  [{ handlers: { ConfigMap: 2 } }, /handlers must be an array/],
-  [{ handlers: [{ resource: "ConfigMap", workers: 2 }] }, /handlers/],
+  [{ handlerWorkers: { ConfigMap: 2 } }, /handlerWorkers must be an array/],
+  [{ handlerWorkers: [{ resource: "ConfigMap", workers: 2 }] }, /handlerWorkers/],
   [{ leaderElection: { name: "Bad Name" } }, /leaderElection: name/],
   [{ sharding: { name: "a", by: "uid" } }, /by must be/],
   [{ client: {} }, /client must be a Client/],
@@ -62,4 +63,21 @@ test("run with an aborted signal ends at once and leaves no signal handler", asy
   const before = process.listenerCount("SIGTERM");
   await new Manager({ config }).run({ signal: AbortSignal.abort() });
   expect(process.listenerCount("SIGTERM")).toBe(before);
+});
+
+test("shouldStart gets a log that names its controller", async () => {
+  const logger = recordingLogger();
+  const shouldStart = ({ log }) => (log.info("Asked"), false);
+  const manager = new Manager({ config, logger });
+  await manager.add(defineController({ name: "shy", for: ConfigMap, shouldStart, reconcile() {} })).start();
+  await manager.stop();
+  expect(logger.text("info")).toMatch(/Asked.*shy/);
+});
+
+test("a signal ends the wait for a handle's stop, but not the stop", async () => {
+  const manager = new Manager({ config });
+  const handle = manager.engine.start(controller("a"));
+  await expect(handle.stop({ signal: AbortSignal.abort(new Error("enough")) })).rejects.toThrow("enough");
+  expect(manager.engine.isRunning("a")).toBe(false);
+  await manager.stop();
 });

@@ -1,7 +1,7 @@
 import { ConflictError, InvalidError, UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
 import { controllerOf, type KubeObject, type ObjectMeta } from "../../core/object.js";
-import type { CallOptions } from "../context.js";
+import type { CallOptions } from "../../core/options.js";
 import {
   applyFieldManager,
   controllerLabel,

@@ -1,7 +1,6 @@
 import { UsageError } from "../../core/errors.js";
 import type { Ref } from "../../core/object.js";
-import { checkOptions } from "../../core/options.js";
-import type { CallOptions } from "../context.js";
+import { type CallOptions, checkOptions } from "../../core/options.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";
 
 /** An ignored `subresource` would send a write elsewhere, and ignored `labels` would widen a read or a prune. */

@@ -1,11 +1,7 @@
 import { ConflictError, InvalidError, NotFoundError } from "../../core/errors.js";
 import { jsonEqual } from "../../core/json.js";
-import type { KubeObject } from "../../core/object.js";
+import { hasFinalizer } from "../../core/object.js";
 import type { Session } from "./session.js";
-
-export function hasFinalizer({ metadata }: KubeObject, name: string): boolean {
-  return metadata.finalizers?.includes(name) ?? false;
-}
 
 /** Children that are applied side by side all ask for the same finalizer, and share one write. */
 const adding = new WeakMap<Session, Promise<void>>();

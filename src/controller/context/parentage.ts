@@ -1,4 +1,4 @@
-import { ConflictError, TerminalError, UsageError } from "../../core/errors.js";
+import { conflict, TerminalError, UsageError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
 import { controllerReference, keyOf, type ObjectMeta } from "../../core/object.js";
 import { hasSelectors } from "../declaration.js";
@@ -90,6 +90,5 @@ export async function assertMayCreate(session: Session, { isAdoption = false } =
 async function confirmOwner({ run, kinds, owner }: Session): Promise<void> {
   const live = await run.client.get(kinds.subject.kind, run.ref, { metadataOnly: true });
   if (live?.metadata.uid === owner.metadata.uid && !live.metadata.deletionTimestamp) return;
-  const message = `${owner.kind} ${run.key} has been deleted, so its children are not created again`;
-  throw new ConflictError(message, { code: 409, reason: "Conflict", message });
+  throw conflict(`${owner.kind} ${run.key} has been deleted, so its children are not created again`);
 }

@@ -3,7 +3,7 @@ import { UsageError } from "../../core/errors.js";
 import { isRecord, jsonEqual, ownField } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
 import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
-import type { CallOptions } from "../context.js";
+import type { CallOptions } from "../../core/options.js";
 import type { Body } from "./applied-memo.js";
 import { checkCall } from "./arguments.js";
 import { asChild, assertMayCreate, metadataOf, refuseServerSetMetadata } from "./parentage.js";

@@ -1,7 +1,7 @@
 import { UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
 import type { Ref, StoredMeta } from "../../core/object.js";
-import type { CallOptions } from "../context.js";
+import type { CallOptions } from "../../core/options.js";
 import { controllerLabel, controllerLabelValue, controllingUid, ownerUidLabel } from "../marks.js";
 import { askedRef, checkCall } from "./arguments.js";
 import { deleteObject } from "./plain-writes.js";

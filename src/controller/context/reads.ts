@@ -4,9 +4,9 @@ import { UsageError } from "../../core/errors.js";
 import type { ReadRecord } from "../../core/instruments.js";
 import type { Kind } from "../../core/kind.js";
 import { formatLabels, parseLabels } from "../../core/labels.js";
-import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
-import { checkOptions } from "../../core/options.js";
-import type { CallOptions, ListOptions } from "../context.js";
+import { hasFinalizer, type KubeObject, type Ref, type StoredMeta } from "../../core/object.js";
+import { type CallOptions, checkOptions } from "../../core/options.js";
+import type { ListOptions } from "../context.js";
 import { childrenFinalizer, controllingUid } from "../marks.js";
 import { type DeclaredKind, ownerIndex } from "../triggers/declared-kind.js";
 import { checkCall } from "./arguments.js";
@@ -112,8 +112,8 @@ export async function childrenOf(
 ): Promise<KubeObject[]> {
   await session.locate([entry], undefined);
   session.assertOpen();
-  const { uid, namespace, finalizers } = session.owner.metadata;
-  const hasRemoteChildren = finalizers?.includes(childrenFinalizer(session.definition.name));
+  const { uid, namespace } = session.owner.metadata;
+  const hasRemoteChildren = hasFinalizer(session.owner, childrenFinalizer(session.definition.name));
   const query: Query = {
     namespace: hasRemoteChildren || !entry.informer.isNamespaced ? undefined : namespace,
     labels: [],

@@ -1,5 +1,5 @@
 import { settlesWithin } from "../../core/async.js";
-import { ConflictError, NotFoundError, UsageError } from "../../core/errors.js";
+import { conflict, ConflictError, NotFoundError, UsageError } from "../../core/errors.js";
 import { describeKind, groupKindOf, type Kind } from "../../core/kind.js";
 import type { KubeObject, Ref } from "../../core/object.js";
 import type { WriteVerb } from "../../core/writes.js";
@@ -112,9 +112,7 @@ export class Session {
 
   /** An object that has vanished is as routine as one that has changed: both end in a quiet rerun. */
   failureFor(error: Error): Error {
-    return this.#vanishings.has(error)
-      ? new ConflictError(error.message, { code: 409, reason: "Conflict" })
-      : error;
+    return this.#vanishings.has(error) ? conflict(error.message) : error;
   }
 
   #mayHaveFound(target: Target): boolean {

@@ -1,5 +1,5 @@
 import { type ConditionChange, conditionChange, withCondition } from "../../core/conditions.js";
-import { ConflictError, UsageError } from "../../core/errors.js";
+import { conflict, UsageError } from "../../core/errors.js";
 import { isRecord, jsonEqual, type JsonObject, mergePatchBetween } from "../../core/json.js";
 import { groupOf, type Kind } from "../../core/kind.js";
 import type { KubeObject } from "../../core/object.js";
@@ -83,7 +83,7 @@ export class StatusWriter {
     const fetch = async () => {
       const live = await run.client.get(target.entry.kind, target.ref);
       if (live?.metadata.resourceVersion === owner.metadata.resourceVersion) return statusOf(live);
-      throw new ConflictError(`${target.id} changed during the run`, { code: 409, reason: "Conflict" });
+      throw conflict(`${target.id} changed during the run`);
     };
     return this.#session.send(target, fetch());
   }

@@ -1,5 +1,5 @@
 import type { InformerHandle } from "../../cache/handle.js";
-import { TerminalError, ConflictError, toError } from "../../core/errors.js";
+import { conflict, ConflictError, TerminalError, toError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
 import { keyOf, type KubeObject, refOf } from "../../core/object.js";
@@ -156,5 +156,5 @@ function combine(failures: readonly Failure[]): Error {
   const isRoutine = failures.every(
     ({ error }) => error instanceof ConflictError && error.reason === "Conflict",
   );
-  return isRoutine ? new ConflictError(combined.message, { code: 409, reason: "Conflict" }) : combined;
+  return isRoutine ? conflict(combined.message) : combined;
 }

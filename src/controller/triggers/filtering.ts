@@ -1,9 +1,8 @@
 import type { InformerEvent } from "../../cache/informer.js";
 import type { Logger } from "../../core/logger.js";
-import { keyOf, type KubeObject } from "../../core/object.js";
-import { hasFinalizer } from "../context/finalizers.js";
+import { hasFinalizer, keyOf, type KubeObject } from "../../core/object.js";
 import type { Declaration } from "../declaration.js";
-import type { Finalizer } from "../definition.js";
+import { type Finalizer, isChosenFor } from "../definition.js";
 
 /** Whether an entry's filters let an event through. They cannot hide a deletion. */
 export function passesFilters({ filters }: Declaration, event: InformerEvent, log: Logger): boolean {
@@ -27,7 +26,7 @@ export function upsetsFinalizer(
   { object, previous }: InformerEvent,
 ): boolean {
   if (!finalizer || !previous || object.metadata.deletionTimestamp) return false;
-  const isChosen = (state: KubeObject) => (finalizer.when ? isTruthy(finalizer.when(state)) : true);
+  const isChosen = (state: KubeObject) => isChosenFor(finalizer, state);
   const has = (state: KubeObject) => hasFinalizer(state, finalizer.name);
   try {
     const hasChanged = has(object) !== has(previous) || isChosen(object) !== isChosen(previous);
@@ -36,9 +35,4 @@ export function upsetsFinalizer(
     // The run asks again, and reports the error.
     return true;
   }
-}
-
-/** In plain JavaScript, `when` may well return a label's value. */
-function isTruthy(value: unknown): boolean {
-  return Boolean(value);
 }
