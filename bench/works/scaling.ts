@@ -1,5 +1,5 @@
-import { ObjectIndex } from "../../src/cache/object-index.js";
-import { Store } from "../../src/cache/store.js";
+import { ObjectIndex } from "../../src/cache/store/object-index.js";
+import { Store } from "../../src/cache/store/store.js";
 import { Dependents } from "../../src/controller/triggers/dependents.js";
 import { systemClock } from "../../src/core/clock.js";
 import { parseLabels } from "../../src/core/labels.js";

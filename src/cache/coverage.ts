@@ -5,7 +5,7 @@ import { isRecord } from "../core/json.js";
 import { defineKind, describeKind, type Kind, type Scope } from "../core/kind.js";
 import type { Informer, InformerOptions, Namespaces } from "./informer.js";
 import type { NamespaceGate } from "./namespaces.js";
-import { WatchHealth } from "./watch-health.js";
+import { WatchHealth } from "./watch/watch-health.js";
 
 // Not imported from kinds/, so that the cache loads none of it.
 const namespaceKind = defineKind({

@@ -3,7 +3,7 @@ import { deferred } from "../core/async.js";
 import { groupKindOf } from "../core/kind.js";
 import { MultiMap } from "../core/multimap.js";
 import type { WriteObserver } from "../core/writes.js";
-import { OwnWrite } from "./own-write.js";
+import { OwnWrite } from "./writes/own-write.js";
 import type { Selection } from "./selection.js";
 import { type InformerListener, SharedInformer } from "./shared-informer.js";
 

@@ -5,7 +5,7 @@ import { describeKind, type Kind } from "../core/kind.js";
 import { formatLabels, matchesLabels, parseLabels, type Selector } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
 import { keyOf, type KubeObject, type StoredMeta } from "../core/object.js";
-import { freezeSharing } from "./freeze.js";
+import { freezeSharing } from "./store/freeze.js";
 import type { InformerOptions } from "./informer.js";
 
 /** No transform may drop these: without them a controller would skip cleanup, or undo others' finalizers. */

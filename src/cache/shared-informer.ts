@@ -4,13 +4,13 @@ import type { Scope } from "../core/kind.js";
 import type { KubeObject } from "../core/object.js";
 import { isOlder, isOrdered } from "../core/resource-version.js";
 import type { InformerEvent } from "./informer.js";
-import type { OwnWrite } from "./own-write.js";
-import { type Listing, Reflector, type ReflectorTarget } from "./reflector.js";
+import type { OwnWrite } from "./writes/own-write.js";
+import { type Listing, Reflector, type ReflectorTarget } from "./watch/reflector.js";
 import type { Selection } from "./selection.js";
-import { Store } from "./store.js";
-import { Timeline } from "./timeline.js";
-import { WatchHealth } from "./watch-health.js";
-import { WriteTracker } from "./write-tracker.js";
+import { Store } from "./store/store.js";
+import { Timeline } from "./watch/timeline.js";
+import { WatchHealth } from "./watch/watch-health.js";
+import { WriteTracker } from "./writes/write-tracker.js";
 
 /**
  * Takes a batch of events in two steps: it updates its indexes, and returns the function that tells its

@@ -1,4 +1,4 @@
-import { isGoneAfter } from "../cache/own-write.js";
+import { isGoneAfter } from "../cache/writes/own-write.js";
 import { ignore } from "../core/async.js";
 import { TerminalError, toError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
@@ -18,7 +18,7 @@ import { type Definition, type Finalizer, isChosenFor } from "./definition.js";
 import type { Plan } from "./loop/perform.js";
 import type { Run } from "./loop/run.js";
 import { childrenFinalizer } from "./marks.js";
-import type { DeclaredKinds } from "./triggers/declared-kinds.js";
+import type { KindAccess } from "./triggers/kind-access.js";
 import { passesFilters } from "./triggers/filtering.js";
 
 /** Their deletion wakes the owner. This is for those that the cache does not hold. */
@@ -27,12 +27,12 @@ const remoteChildrenPollMs = 5000;
 /** Takes one object through its finalizers, the user's reconcile and the status write. */
 export class Reconciler {
   readonly #definition: Definition;
-  readonly #kinds: DeclaredKinds;
+  readonly #kinds: KindAccess;
   readonly #states = new Map<string, KeyState>();
   readonly #schemas = new SchemaCheck();
   readonly #warnings = new Set<string>();
 
-  constructor(definition: Definition, kinds: DeclaredKinds) {
+  constructor(definition: Definition, kinds: KindAccess) {
     this.#definition = definition;
     this.#kinds = kinds;
   }

@@ -10,11 +10,11 @@ import type { Host } from "./host.js";
 import { Loop } from "./loop/loop.js";
 import { Reconciler } from "./reconciler.js";
 import { type DeclaredKind, openDeclared } from "./triggers/declared-kind.js";
-import { DeclaredKinds, isSameKind } from "./triggers/declared-kinds.js";
+import { KindAccess, isSameKind } from "./triggers/kind-access.js";
 import { Router } from "./triggers/router.js";
 
 interface Parts {
-  readonly kinds: DeclaredKinds;
+  readonly kinds: KindAccess;
   readonly reconciler: Reconciler;
   readonly loop: Loop;
   readonly router: Router;
@@ -130,7 +130,7 @@ export class RunningController {
   #setUp(): Parts {
     const { name, subject: declaration, related, workers, timeoutMs } = this.definition;
     const subject = openDeclared(this.#host, declaration);
-    const kinds = new DeclaredKinds(name, subject);
+    const kinds = new KindAccess(name, subject);
     const reconciler = new Reconciler(this.definition, kinds);
     const loop = new Loop(this.#host, {
       name,

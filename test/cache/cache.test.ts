@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { Cache, Client, UsageError } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { freezeSharing } from "../../src/cache/freeze.js";
+import { freezeSharing } from "../../src/cache/store/freeze.js";
 import { Selection } from "../../src/cache/selection.js";
-import { Store } from "../../src/cache/store.js";
+import { Store } from "../../src/cache/store/store.js";
 import { matchesLabels, parseLabels } from "../../src/core/labels.js";
 import { names } from "./support.js";
 

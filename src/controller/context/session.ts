@@ -7,7 +7,7 @@ import type { Definition } from "../definition.js";
 import type { Run } from "../loop/run.js";
 import { idOf } from "../loop/trigger.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";
-import type { DeclaredKinds } from "../triggers/declared-kinds.js";
+import type { KindAccess } from "../triggers/kind-access.js";
 import { askedRef } from "./arguments.js";
 import type { KeyState } from "./key-state.js";
 import { PendingWrites } from "./pending-writes.js";
@@ -23,7 +23,7 @@ export interface Target {
 
 interface ControllerParts {
   readonly definition: Definition;
-  readonly kinds: DeclaredKinds;
+  readonly kinds: KindAccess;
   /** Those given already. */
   readonly warnings: Set<string>;
 }
@@ -34,7 +34,7 @@ const lateSyncMs = 10_000;
 /** The state of one reconcile, which the parts of its context share. */
 export class Session {
   readonly definition: Definition;
-  readonly kinds: DeclaredKinds;
+  readonly kinds: KindAccess;
   readonly state: KeyState;
   readonly run: Run;
   readonly ownerTarget: Target;

@@ -1,4 +1,4 @@
-import { isGoneAfter } from "../../cache/own-write.js";
+import { isGoneAfter } from "../../cache/writes/own-write.js";
 import type { KubeObject } from "../../core/object.js";
 import type { Trigger } from "../loop/trigger.js";
 import type { DeclaredKind } from "../triggers/declared-kind.js";

@@ -1,9 +1,9 @@
-import { settlesWithin } from "../core/async.js";
-import { formatFields } from "../core/fields.js";
-import { formatLabels, type Selector } from "../core/labels.js";
-import type { KubeObject, Ref, StoredMeta } from "../core/object.js";
+import { settlesWithin } from "../../core/async.js";
+import { formatFields } from "../../core/fields.js";
+import { formatLabels, type Selector } from "../../core/labels.js";
+import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
 import type { Expectation } from "./expectation.js";
-import type { SharedInformer } from "./shared-informer.js";
+import type { SharedInformer } from "../shared-informer.js";
 
 /** How long after a write a read still waits for the cache, before it asks the server instead. */
 const patienceMs = 2000;

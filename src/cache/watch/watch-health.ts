@@ -1,6 +1,6 @@
-import type { Clock } from "../core/clock.js";
-import { ForbiddenError } from "../core/errors.js";
-import type { Logger } from "../core/logger.js";
+import type { Clock } from "../../core/clock.js";
+import { ForbiddenError } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
 
 export type WatchState = "starting" | "watching" | "failing" | "missing";
 

@@ -1,7 +1,7 @@
-import { ownField } from "../core/json.js";
-import type { Selector } from "../core/labels.js";
-import { MultiMap } from "../core/multimap.js";
-import type { KubeObject, Ref } from "../core/object.js";
+import { ownField } from "../../core/json.js";
+import type { Selector } from "../../core/labels.js";
+import { MultiMap } from "../../core/multimap.js";
+import type { KubeObject, Ref } from "../../core/object.js";
 
 /** Fewer objects than this are scanned, which costs less than keeping an index. */
 const fewestToIndex = 32;

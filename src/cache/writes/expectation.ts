@@ -1,5 +1,5 @@
-import type { KubeObject, Ref } from "../core/object.js";
-import { isOlder } from "../core/resource-version.js";
+import type { KubeObject, Ref } from "../../core/object.js";
+import { isOlder } from "../../core/resource-version.js";
 import type { OwnWrite } from "./own-write.js";
 
 /** Every older state of the object is outdated. If it is absent or unselected, no event may ever say so. */

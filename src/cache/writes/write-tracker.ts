@@ -1,15 +1,15 @@
-import { deferred, type Deferred } from "../core/async.js";
-import type { Clock } from "../core/clock.js";
-import { groupKindOf } from "../core/kind.js";
-import { MultiMap } from "../core/multimap.js";
-import { keyOf, type KubeObject, type Ref } from "../core/object.js";
-import { isOlder, isOrdered } from "../core/resource-version.js";
-import type { Write, WriteOutcome } from "../core/writes.js";
+import { deferred, type Deferred } from "../../core/async.js";
+import type { Clock } from "../../core/clock.js";
+import { groupKindOf } from "../../core/kind.js";
+import { MultiMap } from "../../core/multimap.js";
+import { keyOf, type KubeObject, type Ref } from "../../core/object.js";
+import { isOlder, isOrdered } from "../../core/resource-version.js";
+import type { Write, WriteOutcome } from "../../core/writes.js";
 import { contradicts, type Effect, type Expectation, VersionOrder } from "./expectation.js";
-import type { InformerEvent } from "./informer.js";
+import type { InformerEvent } from "../informer.js";
 import type { OwnWrite } from "./own-write.js";
-import type { Selection } from "./selection.js";
-import { Store } from "./store.js";
+import type { Selection } from "../selection.js";
+import { Store } from "../store/store.js";
 
 interface TrackedCache {
   readonly selection: Selection;

@@ -1,7 +1,7 @@
-import type { Logger } from "../core/logger.js";
-import { MultiMap } from "../core/multimap.js";
-import { keyOf, type KubeObject } from "../core/object.js";
-import type { IndexFunction, InformerEvent } from "./informer.js";
+import type { Logger } from "../../core/logger.js";
+import { MultiMap } from "../../core/multimap.js";
+import { keyOf, type KubeObject } from "../../core/object.js";
+import type { IndexFunction, InformerEvent } from "../informer.js";
 
 /** Cached objects by the strings that a user's function gives for them. */
 export class ObjectIndex {

@@ -1,9 +1,9 @@
-import { deferred } from "../core/async.js";
-import { draft } from "../core/json.js";
-import { groupKindOf } from "../core/kind.js";
-import type { KubeObject, StoredMeta } from "../core/object.js";
-import type { Write, WriteOutcome } from "../core/writes.js";
-import type { InformerEvent } from "./informer.js";
+import { deferred } from "../../core/async.js";
+import { draft } from "../../core/json.js";
+import { groupKindOf } from "../../core/kind.js";
+import type { KubeObject, StoredMeta } from "../../core/object.js";
+import type { Write, WriteOutcome } from "../../core/writes.js";
+import type { InformerEvent } from "../informer.js";
 
 /** One write of this process, from before it is sent until informers have caught up with it. */
 export class OwnWrite {

@@ -1,4 +1,4 @@
-import { type JsonObject, ownField } from "../core/json.js";
+import { type JsonObject, ownField } from "../../core/json.js";
 
 /**
  * Deeply freezes freshly parsed JSON, in place, reusing each part of the frozen `like` that is equal.

@@ -1,10 +1,10 @@
-import type { Client } from "../client/client.js";
-import { ConnectionError } from "../client/connection-error.js";
-import { abortable, LinkedAbort } from "../core/async.js";
-import { type Backoff, backoffMs, pause } from "../core/clock.js";
-import { ApiError, KindNotServedError, NotFoundError, toError } from "../core/errors.js";
-import type { KubeObject } from "../core/object.js";
-import type { Selection } from "./selection.js";
+import type { Client } from "../../client/client.js";
+import { ConnectionError } from "../../client/connection-error.js";
+import { abortable, LinkedAbort } from "../../core/async.js";
+import { type Backoff, backoffMs, pause } from "../../core/clock.js";
+import { ApiError, KindNotServedError, NotFoundError, toError } from "../../core/errors.js";
+import type { KubeObject } from "../../core/object.js";
+import type { Selection } from "../selection.js";
 import type { Timeline } from "./timeline.js";
 import type { WatchHealth } from "./watch-health.js";
 import { Watchdog } from "./watchdog.js";

@@ -1,4 +1,4 @@
-import type { Clock } from "../core/clock.js";
+import type { Clock } from "../../core/clock.js";
 
 /** Calls back after a silence. Feeding it touches no timer, so it is cheap enough for every event. */
 export class Watchdog {

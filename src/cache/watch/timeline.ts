@@ -1,6 +1,6 @@
-import type { Client } from "../client/client.js";
-import { isOlder, isOrdered } from "../core/resource-version.js";
-import type { Selection } from "./selection.js";
+import type { Client } from "../../client/client.js";
+import { isOlder, isOrdered } from "../../core/resource-version.js";
+import type { Selection } from "../selection.js";
 
 interface Subject {
   readonly namespace: string | undefined;

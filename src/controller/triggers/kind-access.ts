@@ -8,7 +8,7 @@ export function isSameKind(one: Kind, other: Kind): boolean {
 }
 
 /** The kinds that a controller may touch, and which entry answers for each. */
-export class DeclaredKinds {
+export class KindAccess {
   readonly subject: DeclaredKind;
   readonly #controller: string;
   readonly #entries = new Set<DeclaredKind>();
