@@ -1,6 +1,7 @@
 import { generationChanged, TerminalError } from "keelson";
 import { ConfigMap, Service } from "keelson/kinds";
 import { expect, test } from "vitest";
+import { whenAborted } from "../../src/core/async.js";
 import { useCluster } from "../support/cluster.js";
 import { gate, stage, useThing } from "./support.js";
 
@@ -129,7 +130,7 @@ test("no status is written after an abort", async () => {
     async reconcile(thing, ctx) {
       if (++runs > 1) return next.pass();
       echo(thing, ctx);
-      await new Promise((resolve) => ctx.signal.addEventListener("abort", resolve));
+      await whenAborted(ctx.signal);
     },
   });
   await next.reached;
