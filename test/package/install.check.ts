@@ -31,6 +31,11 @@ async function succeed(cwd: string, command: string, ...args: string[]): Promise
   return stdout;
 }
 
+test("publint and are-the-types-wrong find nothing in the tarball", async () => {
+  expect(await succeed(root, "node_modules/.bin/publint", "--strict", tarball)).toContain("All good");
+  await succeed(root, "node_modules/.bin/attw", tarball, "--profile", "esm-only");
+});
+
 const program = `
 import { setTimeout } from "node:timers/promises";
 import { defineController, Manager } from "keelson";
