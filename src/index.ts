@@ -15,8 +15,8 @@ export type { Context, RunContext } from "./controller/context.js";
 export { type Controller, defineController, type Permission } from "./controller/definition.js";
 export { annotationsChanged, type Filter, generationChanged, labelsChanged } from "./controller/filters.js";
 export type { Handler } from "./controller/handlers/chain.js";
-export type { LeaderElectionOptions } from "./coordination/election.js";
-export type { ShardingOptions } from "./coordination/shards.js";
+export type { LeaderElectionOptions } from "./coordination/election/election.js";
+export type { ShardingOptions } from "./coordination/shards/shards.js";
 export type { Cause } from "./core/cause.js";
 export {
   ApiError,

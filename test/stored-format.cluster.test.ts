@@ -8,7 +8,7 @@ import { defineMutator, defineValidator } from "keelson/webhook";
 import { expect, test } from "vitest";
 import { manifestsFor } from "../src/cli/manifests/manifests.js";
 import { applyFieldManager, childrenFinalizer, controllerLabelValue } from "../src/controller/marks.js";
-import { markLeaving } from "../src/coordination/shard-format.js";
+import { markLeaving } from "../src/coordination/shards/format.js";
 import { operatorOf } from "./cli/support.js";
 import { child, stage, useThing } from "./controller/support.js";
 import { useCluster } from "./support/cluster.js";

@@ -1,8 +1,8 @@
 import type { NamespaceGate } from "../cache/namespaces.js";
 import type { Client } from "../client/client.js";
-import { runElection } from "../coordination/election.js";
+import { runElection } from "../coordination/election/election.js";
 import type { Coordination } from "../coordination/options.js";
-import { runShards, type ShardingOptions, type ShardStatus } from "../coordination/shards.js";
+import { runShards, type ShardingOptions, type ShardStatus } from "../coordination/shards/shards.js";
 import { abortable, deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
 import { LeaseLostError } from "../core/errors.js";
 import { Ownership } from "../core/ownership.js";

@@ -1,7 +1,7 @@
 import type { Cache } from "../cache/cache.js";
 import type { Client } from "../client/client.js";
 import type { Loop } from "../controller/loop/loop.js";
-import type { ShardStatus } from "../coordination/shards.js";
+import type { ShardStatus } from "../coordination/shards/shards.js";
 import type { Instruments } from "../core/instruments.js";
 import type { Route } from "./serve.js";
 

@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { assign } from "../../src/coordination/assignment.js";
+import { assign } from "../../src/coordination/shards/assignment.js";
 import {
   memberLeaseName,
   metadataFor,
   shardLeaseName,
   shardOf,
-} from "../../src/coordination/shard-format.js";
+} from "../../src/coordination/shards/format.js";
 
 const names = ["a", "b", "c", "d", "e", "f"];
 const members = fc.shuffledSubarray(names, { minLength: 1 });

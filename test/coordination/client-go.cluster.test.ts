@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
-import { runElection } from "../../src/coordination/election.js";
+import { runElection } from "../../src/coordination/election/election.js";
 import { Lease } from "../../src/kinds/index.js";
 import { findBinaries } from "../../src/testing/control-plane/binaries.js";
 import { useCluster } from "../support/cluster.js";

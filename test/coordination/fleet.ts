@@ -1,9 +1,9 @@
-import { Campaign } from "../../src/coordination/campaign.js";
+import { Campaign } from "../../src/coordination/election/campaign.js";
+import { within } from "../../src/coordination/lease/store.js";
 import { timingOf } from "../../src/coordination/options.js";
-import { joinGroup } from "../../src/coordination/shard-group.js";
+import { joinGroup } from "../../src/coordination/shards/group.js";
 import { abortable, deferred, onAbort, whenAborted } from "../../src/core/async.js";
 import { pause } from "../../src/core/clock.js";
-import { within } from "../../src/coordination/lease-store.js";
 import { ManualClock, seededRandom } from "../support/manual-clock.js";
 import { recordingLogger } from "../support/recording-logger.js";
 import { MemoryLeases } from "./memory-leases.js";

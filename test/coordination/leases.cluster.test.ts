@@ -1,8 +1,8 @@
 import { afterEach, describe, expect, onTestFinished, test } from "vitest";
 import { Client } from "../../src/client/client.js";
-import { runElection } from "../../src/coordination/election.js";
-import { leaseStore } from "../../src/coordination/lease-store.js";
-import { runShards } from "../../src/coordination/shards.js";
+import { runElection } from "../../src/coordination/election/election.js";
+import { leaseStore } from "../../src/coordination/lease/store.js";
+import { runShards } from "../../src/coordination/shards/shards.js";
 import { electionVerbs, shardingVerbs } from "../../src/coordination/verbs.js";
 import { systemClock } from "../../src/core/clock.js";
 import { ConflictError, LeaseLostError, UsageError } from "../../src/core/errors.js";

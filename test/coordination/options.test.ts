@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { checkElectionOptions } from "../../src/coordination/election.js";
-import { checkShardingOptions } from "../../src/coordination/shards.js";
+import { checkElectionOptions } from "../../src/coordination/election/election.js";
+import { checkShardingOptions } from "../../src/coordination/shards/shards.js";
 import { UsageError } from "../../src/core/errors.js";
 
 test.each([

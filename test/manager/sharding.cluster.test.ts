@@ -1,7 +1,7 @@
 import { UsageError } from "keelson";
 import { ConfigMap, Namespace, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { shardOf } from "../../src/coordination/shard-format.js";
+import { shardOf } from "../../src/coordination/shards/format.js";
 import { recorder, sturdyLease, track, useStage, whenAborted } from "./support.js";
 
 const { cluster, stage } = useStage();

@@ -1,11 +1,11 @@
-import { UsageError } from "../core/errors.js";
-import { checkNumber, checkOptions } from "../core/options.js";
-import { openSetting } from "./open-setting.js";
-import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "./options.js";
-import { joinGroup, type ShardObservers } from "./shard-group.js";
+import { UsageError } from "../../core/errors.js";
+import { checkNumber, checkOptions } from "../../core/options.js";
+import { openSetting } from "../lease/setting.js";
+import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "../options.js";
+import { joinGroup, type ShardObservers } from "./group.js";
 
-export type { ShardStatus } from "./shard-status.js";
-export { shardingVerbs } from "./verbs.js";
+export type { ShardStatus } from "./status.js";
+export { shardingVerbs } from "../verbs.js";
 
 export interface ShardingOptions extends LeaseOptions {
   /** Replicas that share this name divide the work. It starts the name of each of their Leases. */

@@ -1,10 +1,10 @@
-import { LinkedAbort } from "../core/async.js";
-import { pause } from "../core/clock.js";
-import { ConflictError } from "../core/errors.js";
-import type { Setting } from "./candidate.js";
-import type { Lease } from "./lease-store.js";
-import { Trouble } from "./trouble.js";
-import { shardingVerbs } from "./verbs.js";
+import { LinkedAbort } from "../../core/async.js";
+import { pause } from "../../core/clock.js";
+import { ConflictError } from "../../core/errors.js";
+import type { Setting } from "../lease/setting.js";
+import type { Lease } from "../lease/store.js";
+import { Trouble } from "../lease/trouble.js";
+import { shardingVerbs } from "../verbs.js";
 
 /** One conditional write that the view calls for. */
 export interface LeaseWrite {

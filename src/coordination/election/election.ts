@@ -1,9 +1,9 @@
-import { checkOptions } from "../core/options.js";
+import { checkOptions } from "../../core/options.js";
+import { openSetting } from "../lease/setting.js";
+import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "../options.js";
 import { Campaign } from "./campaign.js";
-import { openSetting } from "./open-setting.js";
-import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "./options.js";
 
-export { electionVerbs } from "./verbs.js";
+export { electionVerbs } from "../verbs.js";
 
 export interface LeaderElectionOptions extends LeaseOptions {
   /** The Lease's name. Of the replicas that share it, one leads. */

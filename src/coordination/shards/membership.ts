@@ -1,13 +1,14 @@
-import { LinkedAbort, onAbort } from "../core/async.js";
-import { pause } from "../core/clock.js";
-import { ConflictError } from "../core/errors.js";
-import { Candidate, type Setting } from "./candidate.js";
-import { Deadline } from "./deadline.js";
+import { LinkedAbort, onAbort } from "../../core/async.js";
+import { pause } from "../../core/clock.js";
+import { ConflictError } from "../../core/errors.js";
+import { Candidate } from "../lease/candidate.js";
+import { Deadline } from "../lease/deadline.js";
+import type { Setting } from "../lease/setting.js";
+import type { Lease } from "../lease/store.js";
+import { Trouble } from "../lease/trouble.js";
+import { shardingVerbs } from "../verbs.js";
+import { markLeaving, memberLeaseName, metadataFor, type Layout } from "./format.js";
 import type { GroupWatch } from "./group-watch.js";
-import type { Lease } from "./lease-store.js";
-import { markLeaving, memberLeaseName, metadataFor, type Layout } from "./shard-format.js";
-import { Trouble } from "./trouble.js";
-import { shardingVerbs } from "./verbs.js";
 
 /**
  * Keeps one member Lease renewed. Others take its deletion as final, so it is never made again: the replica

@@ -1,11 +1,11 @@
-import { abortable, deferred, LinkedAbort, type Deferred } from "../core/async.js";
-import { pause } from "../core/clock.js";
-import { isOlder } from "../core/resource-version.js";
-import type { Setting } from "./candidate.js";
+import { abortable, deferred, LinkedAbort, type Deferred } from "../../core/async.js";
+import { pause } from "../../core/clock.js";
+import { isOlder } from "../../core/resource-version.js";
+import type { Setting } from "../lease/setting.js";
+import { Trouble } from "../lease/trouble.js";
+import { shardingVerbs } from "../verbs.js";
+import { groupLabels, type Layout } from "./format.js";
 import type { GroupView } from "./group-view.js";
-import { groupLabels, type Layout } from "./shard-format.js";
-import { Trouble } from "./trouble.js";
-import { shardingVerbs } from "./verbs.js";
 
 /**
  * Feeds a view by list and watch. It is no informer because it must notice a dead stream well within a renewal

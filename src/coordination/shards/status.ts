@@ -1,6 +1,6 @@
+import type { Term } from "../lease/term.js";
+import type { Layout } from "./format.js";
 import type { Member, Shard } from "./group-view.js";
-import type { Layout } from "./shard-format.js";
-import type { Term } from "./term.js";
 
 /** Who holds what, as one replica sees it. */
 export interface ShardStatus extends Layout {

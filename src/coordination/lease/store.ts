@@ -1,8 +1,8 @@
-import type { Client } from "../client/client.js";
-import { LinkedAbort } from "../core/async.js";
-import type { Clock } from "../core/clock.js";
-import type { StoredMeta, StringMap } from "../core/object.js";
-import { Lease as LeaseKind } from "../kinds/coordination.js";
+import type { Client } from "../../client/client.js";
+import { LinkedAbort } from "../../core/async.js";
+import type { Clock } from "../../core/clock.js";
+import type { StoredMeta, StringMap } from "../../core/object.js";
+import { Lease as LeaseKind } from "../../kinds/coordination.js";
 
 export interface Lease extends LeaseKind {
   readonly metadata: StoredMeta;

@@ -1,16 +1,17 @@
-import { deferred, ignore, onAbort } from "../core/async.js";
-import { toError } from "../core/errors.js";
+import { deferred, ignore, onAbort } from "../../core/async.js";
+import { toError } from "../../core/errors.js";
+import { durationOf, holderOf } from "../lease/candidate.js";
+import type { Deadline } from "../lease/deadline.js";
+import type { Setting } from "../lease/setting.js";
+import type { Lease } from "../lease/store.js";
+import { Term } from "../lease/term.js";
 import { assign } from "./assignment.js";
-import { durationOf, holderOf, type Setting } from "./candidate.js";
-import type { Deadline } from "./deadline.js";
+import { metadataFor, shardOf, type Layout } from "./format.js";
 import type { GroupView, Member, Shard } from "./group-view.js";
 import type { GroupWatch } from "./group-watch.js";
-import type { Lease } from "./lease-store.js";
 import { LeaseWriter, type LeaseWrite } from "./lease-writer.js";
 import { Membership } from "./membership.js";
-import { metadataFor, shardOf, type Layout } from "./shard-format.js";
-import { describeShards, type ShardStatus } from "./shard-status.js";
-import { Term } from "./term.js";
+import { describeShards, type ShardStatus } from "./status.js";
 
 export interface Group {
   readonly layout: Layout;

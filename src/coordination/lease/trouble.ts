@@ -1,5 +1,5 @@
-import { ApiError, ForbiddenError, NotFoundError, toError } from "../core/errors.js";
-import type { Setting } from "./candidate.js";
+import { ApiError, ForbiddenError, NotFoundError, toError } from "../../core/errors.js";
+import type { Setting } from "./setting.js";
 
 /** Logs why something that is tried again and again fails: once for each cause, and once when it recovers. */
 export class Trouble {

@@ -1,12 +1,13 @@
-import { onAbort } from "../core/async.js";
-import { pause } from "../core/clock.js";
-import { ConflictError } from "../core/errors.js";
-import { Candidate, durationOf, holderOf, sight, type Setting, type Sighting } from "./candidate.js";
-import { Deadline } from "./deadline.js";
-import type { Lease } from "./lease-store.js";
-import { Term } from "./term.js";
-import { Trouble } from "./trouble.js";
-import { electionVerbs } from "./verbs.js";
+import { onAbort } from "../../core/async.js";
+import { pause } from "../../core/clock.js";
+import { ConflictError } from "../../core/errors.js";
+import { Candidate, durationOf, holderOf, sight, type Sighting } from "../lease/candidate.js";
+import { Deadline } from "../lease/deadline.js";
+import type { Setting } from "../lease/setting.js";
+import type { Lease } from "../lease/store.js";
+import { Term } from "../lease/term.js";
+import { Trouble } from "../lease/trouble.js";
+import { electionVerbs } from "../verbs.js";
 
 /** Standbys started together would otherwise poll in step. */
 const pollJitter = 0.2;

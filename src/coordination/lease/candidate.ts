@@ -1,17 +1,9 @@
-import { randomUUID } from "node:crypto";
-import { hostname } from "node:os";
-import { formatMicroTime } from "../core/clock.js";
-import { ConflictError, NotFoundError } from "../core/errors.js";
-import type { ObjectMeta } from "../core/object.js";
-import { within, type Lease, type LeaseStore } from "./lease-store.js";
-import type { Coordination, Timing } from "./options.js";
-
-/** What the Lease logic runs on. It knows no client, so that whole fleets can be simulated. */
-export interface Setting extends Omit<Coordination, "client"> {
-  readonly store: LeaseStore;
-  readonly timing: Timing;
-  readonly newIdentity: () => string;
-}
+import { formatMicroTime } from "../../core/clock.js";
+import { ConflictError, NotFoundError } from "../../core/errors.js";
+import type { ObjectMeta } from "../../core/object.js";
+import type { Timing } from "../options.js";
+import type { Setting } from "./setting.js";
+import { within, type Lease } from "./store.js";
 
 /** A version of a Lease, and when it runs out on our own clock. */
 export interface Sighting {
@@ -20,11 +12,6 @@ export interface Sighting {
 }
 
 const releaseTries = 3;
-
-/** In client-go's form. */
-export function newIdentity(): string {
-  return `${hostname()}_${randomUUID()}`;
-}
 
 export function holderOf(lease: Lease | undefined): string | undefined {
   const holder = lease?.spec?.holderIdentity;

@@ -1,6 +1,6 @@
-import { ignore, LinkedAbort } from "../core/async.js";
-import type { Clock } from "../core/clock.js";
-import { LeaseLostError } from "../core/errors.js";
+import { ignore, LinkedAbort } from "../../core/async.js";
+import type { Clock } from "../../core/clock.js";
+import { LeaseLostError } from "../../core/errors.js";
 
 /**
  * One unbroken run of timely renewals. Time counts from before each was sent, and others count from after they

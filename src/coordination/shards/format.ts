@@ -2,8 +2,8 @@
 // side during an upgrade, so none of it may ever change.
 
 import { createHash } from "node:crypto";
-import type { ObjectMeta, StringMap } from "../core/object.js";
-import type { Lease } from "./lease-store.js";
+import type { ObjectMeta, StringMap } from "../../core/object.js";
+import type { Lease } from "../lease/store.js";
 
 /** On every Lease of a group: the group's name. */
 export const groupLabel = "keelson.dev/sharding";

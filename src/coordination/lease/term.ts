@@ -1,8 +1,8 @@
-import { abortable, ignore, LinkedAbort, onAbort, whenAborted } from "../core/async.js";
-import { LeaseLostError } from "../core/errors.js";
-import type { Tenure } from "../core/tenure.js";
-import type { Setting } from "./candidate.js";
+import { abortable, ignore, LinkedAbort, onAbort, whenAborted } from "../../core/async.js";
+import { LeaseLostError } from "../../core/errors.js";
+import type { Tenure } from "../../core/tenure.js";
 import type { Deadline } from "./deadline.js";
+import type { Setting } from "./setting.js";
 
 /** A tenure that lasts at most as long as a deadline holds. */
 export class Term implements Tenure {

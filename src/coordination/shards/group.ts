@@ -1,12 +1,12 @@
-import { ignore, LinkedAbort } from "../core/async.js";
-import { pause } from "../core/clock.js";
-import { jsonEqual } from "../core/json.js";
-import type { Setting } from "./candidate.js";
+import { ignore, LinkedAbort } from "../../core/async.js";
+import { pause } from "../../core/clock.js";
+import { jsonEqual } from "../../core/json.js";
+import type { Setting } from "../lease/setting.js";
+import type { Layout } from "./format.js";
 import { GroupView } from "./group-view.js";
 import { GroupWatch } from "./group-watch.js";
-import type { Layout } from "./shard-format.js";
-import { ShardHolder } from "./shard-holder.js";
-import type { ShardStatus } from "./shard-status.js";
+import { ShardHolder } from "./holder.js";
+import type { ShardStatus } from "./status.js";
 
 /** Neither callback may throw. */
 export interface ShardObservers {

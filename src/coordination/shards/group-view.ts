@@ -1,7 +1,8 @@
-import { ignore } from "../core/async.js";
-import { UsageError } from "../core/errors.js";
-import { durationOf, holderOf, sight, type Setting, type Sighting } from "./candidate.js";
-import type { Lease } from "./lease-store.js";
+import { ignore } from "../../core/async.js";
+import { UsageError } from "../../core/errors.js";
+import { durationOf, holderOf, sight, type Sighting } from "../lease/candidate.js";
+import type { Setting } from "../lease/setting.js";
+import type { Lease } from "../lease/store.js";
 import {
   groupLabel,
   isLeaving,
@@ -9,7 +10,7 @@ import {
   otherLayoutOf,
   shardLeaseName,
   type Layout,
-} from "./shard-format.js";
+} from "./format.js";
 
 export interface Member extends Sighting {
   readonly identity: string;
