@@ -2,10 +2,10 @@ import type { Clock } from "../core/clock.js";
 import type { Instruments } from "../core/instruments.js";
 import type { Logger } from "../core/logger.js";
 import type { WriteObserver } from "../core/writes.js";
-import type { Discovery } from "./discovery.js";
-import type { Identity } from "./identity.js";
-import type { RateLimiter } from "./rate-limiter.js";
-import type { Warnings } from "./warnings.js";
+import type { Discovery } from "./discovery/discovery.js";
+import type { Identity } from "./identity/identity.js";
+import type { RateLimiter } from "./call/rate-limiter.js";
+import type { Warnings } from "./call/warnings.js";
 
 /** What it takes to send a request. */
 export interface Sender {

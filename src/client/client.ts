@@ -6,10 +6,10 @@ import type { Logger } from "../core/logger.js";
 import type { Ref } from "../core/object.js";
 import type { WriteObserver } from "../core/writes.js";
 import type { Caller } from "./caller.js";
-import { deleteAll, deleteOne } from "./deletes.js";
-import type { Discovery } from "./discovery.js";
+import { deleteAll, deleteOne } from "./verbs/deletes.js";
+import type { Discovery } from "./discovery/discovery.js";
 import { derivedCaller, rootCaller } from "./make-caller.js";
-import { modify } from "./modify.js";
+import { modify } from "./verbs/modify.js";
 import type {
   ApplyOptions,
   ClientOptions,
@@ -23,13 +23,13 @@ import type {
   WatchOptions,
   WriteOptions,
 } from "./options.js";
-import { rawRequest } from "./raw-request.js";
-import { get, list, pages } from "./reads.js";
+import { rawRequest } from "./verbs/raw-request.js";
+import { get, list, pages } from "./verbs/reads.js";
 import type { Applied, Input, Listed, Page, Patch, Result, WatchEvent } from "./shapes.js";
-import { watch } from "./watch.js";
-import { patch, writeObject } from "./writes.js";
+import { watch } from "./verbs/watch.js";
+import { patch, writeObject } from "./verbs/writes.js";
 
-export { ConnectionError } from "./connection-error.js";
+export { ConnectionError } from "./call/connection-error.js";
 export type { Discovery };
 export type * from "./options.js";
 export type { JsonPatchOperation, Page, Patch, ServedResource, WatchEvent } from "./shapes.js";

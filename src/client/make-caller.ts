@@ -1,18 +1,18 @@
 import { setMaxListeners } from "node:events";
 import { resolveConfig } from "../config/load-config.js";
-import { openCredentials } from "../config/open-credentials.js";
+import { openCredentials } from "../config/credentials/open-credentials.js";
 import { systemClock, type Clock } from "../core/clock.js";
 import { UsageError } from "../core/errors.js";
 import { checkNumber, checkOptions } from "../core/options.js";
 import { defaultLogger } from "../logging/default-logger.js";
 import type { Caller, Sender } from "./caller.js";
-import { Discovery } from "./discovery.js";
-import { Identity } from "./identity.js";
+import { Discovery } from "./discovery/discovery.js";
+import { Identity } from "./identity/identity.js";
 import type { ClientOptions, DeriveOptions, ServiceAccountOptions } from "./options.js";
-import { segment } from "./paths.js";
-import { RateLimiter } from "./rate-limiter.js";
-import { serviceAccountLogin } from "./service-account.js";
-import { Warnings } from "./warnings.js";
+import { segment } from "./call/paths.js";
+import { RateLimiter } from "./call/rate-limiter.js";
+import { serviceAccountLogin } from "./identity/service-account.js";
+import { Warnings } from "./call/warnings.js";
 
 const defaultTimeoutMs = 60_000;
 const sharedNames = ["qps", "burst", "userAgent", "fieldManager"];

@@ -3,7 +3,7 @@ import { conceal } from "./conceal.js";
 import type { Config } from "./config.js";
 import { Field } from "./field.js";
 import { parseProxyUrl } from "./proxy.js";
-import { checkExecVersion, readInteractiveMode } from "./read-user.js";
+import { checkExecVersion, readInteractiveMode } from "./kubeconfig/read-user.js";
 import { parseServer } from "./server-url.js";
 
 type Check = (field: Field) => unknown;

@@ -6,10 +6,10 @@ import { checkOptions } from "../core/options.js";
 import { checkConfig } from "./check-config.js";
 import { type Config, ConfigError, type ConfigSource, type Environment } from "./config.js";
 import { showPath } from "./files.js";
-import { configFromClientNode, isKubeConfigLike } from "./from-client-node.js";
-import { configFromEntries } from "./from-entries.js";
+import { configFromClientNode, isKubeConfigLike } from "./kubeconfig/from-client-node.js";
+import { configFromEntries } from "./kubeconfig/from-entries.js";
 import { inClusterConfig, podNamespace, serviceAccountFolder, whyNotInCluster } from "./in-cluster.js";
-import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig.js";
+import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig/kubeconfig.js";
 import { parseServer } from "./server-url.js";
 
 export interface LoadConfigOptions {

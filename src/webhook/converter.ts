@@ -1,4 +1,4 @@
-import { encodeJson } from "../client/encode.js";
+import { encodeJson } from "../client/encoding/encode.js";
 import { UsageError } from "../core/errors.js";
 import { isRecord, type JsonObject } from "../core/json.js";
 import { groupOf } from "../core/kind.js";

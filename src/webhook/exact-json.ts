@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { encodeJson, holdsRoundedInteger } from "../client/encode.js";
+import { encodeJson, holdsRoundedInteger } from "../client/encoding/encode.js";
 
 /** Like `JSON.parse`, but an int64 that a number cannot hold becomes a bigint. */
 export function parseExact(text: string): unknown {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseWithoutManagedFields } from "../../src/client/managed-fields.js";
+import { parseWithoutManagedFields } from "../../src/client/encoding/managed-fields.js";
 
 const entries = [{ manager: 'a"]\\', fieldsV1: { 'k:{"name":"[x]"}': { ".": {} } } }];
 

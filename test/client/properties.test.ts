@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { LineSplitter } from "../../src/client/body.js";
-import { encodeJson } from "../../src/client/encode.js";
-import { RateLimiter } from "../../src/client/rate-limiter.js";
+import { LineSplitter } from "../../src/client/encoding/body.js";
+import { encodeJson } from "../../src/client/encoding/encode.js";
+import { RateLimiter } from "../../src/client/call/rate-limiter.js";
 import { ManualClock } from "../support/manual-clock.js";
 
 const seeded = { seed: 20, numRuns: 300 };

@@ -2,7 +2,7 @@ import { readFile, rm } from "node:fs/promises";
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
 import { ConfigError } from "../../src/config/config.js";
-import { openCredentials } from "../../src/config/open-credentials.js";
+import { openCredentials } from "../../src/config/credentials/open-credentials.js";
 import { makeAuthority } from "../support/certificates.js";
 import { ManualClock } from "../support/manual-clock.js";
 import { recordingLogger } from "../support/recording-logger.js";

@@ -1,5 +1,5 @@
 import type { Client } from "../../client/client.js";
-import { ConnectionError } from "../../client/connection-error.js";
+import { ConnectionError } from "../../client/call/connection-error.js";
 import { abortable, LinkedAbort } from "../../core/async.js";
 import { type Backoff, backoffMs, pause } from "../../core/clock.js";
 import { ApiError, KindNotServedError, NotFoundError, toError } from "../../core/errors.js";

@@ -1,7 +1,7 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { readKubeconfig } from "../../config/kubeconfig.js";
+import { readKubeconfig } from "../../config/kubeconfig/kubeconfig.js";
 import { loadConfig } from "../../config/load-config.js";
 import { startCluster } from "../../testing/control-plane/start-cluster.js";
 import { forShell, say } from "../exit.js";

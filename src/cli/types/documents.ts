@@ -1,6 +1,6 @@
 import yaml, { type Document } from "yaml";
-import { indentContinuations } from "../../config/yaml-layout.js";
-import { resolvePlainScalar } from "../../config/yaml-scalars.js";
+import { indentContinuations } from "../../config/yaml/layout.js";
+import { resolvePlainScalar } from "../../config/yaml/scalars.js";
 import { UsageError } from "../../core/errors.js";
 
 const likelyCauses = [

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
 import { unescape } from "node:querystring";
 import { checkServerIdentity, connect as connectTls, type TLSSocket } from "node:tls";
-import type { TlsMaterial } from "../../config/credentials.js";
-import { basic } from "../../config/headers.js";
+import type { TlsMaterial } from "../../config/credentials/credentials.js";
+import { basic } from "../../config/credentials/headers.js";
 import { failureAt } from "./exchange.js";
 
 /** Where a server is and how to reach it. */

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
-import type { TlsMaterial } from "../../config/credentials.js";
+import type { TlsMaterial } from "../../config/credentials/credentials.js";
 import { abortable, LinkedAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import { dial, type Destination } from "./dial.js";

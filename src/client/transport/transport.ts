@@ -1,4 +1,4 @@
-import type { TlsMaterial } from "../../config/credentials.js";
+import type { TlsMaterial } from "../../config/credentials/credentials.js";
 import type { Clock } from "../../core/clock.js";
 import type { Destination } from "./dial.js";
 import type { Exchange, Reply } from "./exchange.js";

@@ -3,7 +3,7 @@ import { request, type IncomingMessage } from "node:http";
 import { isIPv6, type Socket } from "node:net";
 import { unescape } from "node:querystring";
 import { rootCertificates } from "node:tls";
-import type { TlsMaterial } from "../../config/credentials.js";
+import type { TlsMaterial } from "../../config/credentials/credentials.js";
 import { abortable, ignore } from "../../core/async.js";
 import { addressOf, openSocket, proxyLogin, secure, type Address } from "./dial.js";
 

@@ -1,4 +1,4 @@
-import { RateLimiter } from "../../client/rate-limiter.js";
+import { RateLimiter } from "../../client/call/rate-limiter.js";
 import { LinkedAbort, settlesWithin } from "../../core/async.js";
 import { type Clock, pause } from "../../core/clock.js";
 import { ApiError, ForbiddenError, toError } from "../../core/errors.js";

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Config } from "../../config/config.js";
 import { loadConfig, resolveConfig } from "../../config/load-config.js";
-import { openCredentials } from "../../config/open-credentials.js";
+import { openCredentials } from "../../config/credentials/open-credentials.js";
 import { type Clock, systemClock } from "../../core/clock.js";
 import { UsageError } from "../../core/errors.js";
 import { checkOptions } from "../../core/options.js";

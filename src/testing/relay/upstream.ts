@@ -3,7 +3,7 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { urlToHttpOptions } from "node:url";
 import type { Config } from "../../config/config.js";
-import type { Credentials } from "../../config/credentials.js";
+import type { Credentials } from "../../config/credentials/credentials.js";
 import { ignore } from "../../core/async.js";
 
 export interface Outgoing {

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { parseYaml } from "../../config/parse-yaml.js";
+import { parseYaml } from "../../config/yaml/parse-yaml.js";
 import type { Field } from "../../config/field.js";
 import { UsageError } from "../../core/errors.js";
 import { isRecord, type JsonObject } from "../../core/json.js";

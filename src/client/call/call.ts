@@ -1,0 +1,201 @@
+import type { OutgoingHttpHeaders } from "node:http";
+import type { Credential } from "../../config/credentials/credentials.js";
+import { abortable, type LinkedAbort } from "../../core/async.js";
+import { pause } from "../../core/clock.js";
+import { ApiError } from "../../core/errors.js";
+import type { JsonObject } from "../../core/json.js";
+import { parseObject, readBody, unexpectedReply } from "../encoding/body.js";
+import type { Sender } from "../caller.js";
+import { connectionError, refusal, statusOf } from "./failures.js";
+import type { Link } from "../identity/identity.js";
+import { redactorFor } from "./redact.js";
+import { RetryBudget, type NextStep, type Repeat } from "./retry.js";
+import { scopeOf, waitFor } from "./scope.js";
+import { failureAt, TransportFailure, type Reply } from "../transport/exchange.js";
+
+export interface Request {
+  /** Completes "Cannot …" in an error, as in `get Pod default/web`. */
+  readonly action: string;
+  readonly method: string;
+  /** With the query, and without the server's prefix. */
+  readonly path: string;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+  readonly body?: Uint8Array | undefined;
+  readonly signal: AbortSignal | undefined;
+  readonly repeat: Repeat;
+  /** The body is handed over unread, and no deadline covers it. */
+  readonly streams?: boolean | undefined;
+  /** A watch is exempt from the rate limit. */
+  readonly watch?: boolean | undefined;
+}
+
+const maxErrorBytes = 8 * 2 ** 20;
+
+/** One request with all of its attempts. */
+export class Call {
+  readonly #sender: Sender;
+  readonly #request: Request;
+  readonly #writes: boolean;
+  #sent = false;
+  #possibleEffects = 0;
+
+  constructor(sender: Sender, request: Request) {
+    this.#sender = sender;
+    this.#request = request;
+    this.#writes = request.method !== "GET" && request.method !== "HEAD";
+  }
+
+  get sent(): boolean {
+    return this.#sent;
+  }
+
+  /** How many attempts went out and were not certainly refused, a successful one included. */
+  get possibleEffects(): number {
+    return this.#possibleEffects;
+  }
+
+  async object(parse = parseObject): Promise<JsonObject> {
+    const { bytes } = await this.whole();
+    const object = parse(bytes.toString());
+    if (!object) throw unexpectedReply(this.#request.action);
+    return object;
+  }
+
+  whole(): Promise<{ reply: Reply; bytes: Buffer }> {
+    return this.#run(async (reply, scope) => {
+      const bytes = await readBody(reply, this.#request.action);
+      scope.release();
+      return { reply, bytes };
+    });
+  }
+
+  /** Resolves when the headers have come. Read the chunks to their end or abort the scope. */
+  stream(): Promise<{ reply: Reply; chunks: AsyncIterable<Buffer>; scope: LinkedAbort }> {
+    return this.#run((reply, scope) => ({ reply, chunks: this.#chunks(reply, scope), scope }));
+  }
+
+  async *#chunks(reply: Reply, scope: LinkedAbort): AsyncGenerator<Buffer> {
+    try {
+      yield* reply.body;
+      scope.signal.throwIfAborted();
+    } catch (error) {
+      scope.signal.throwIfAborted();
+      throw this.#explain(error, await this.#sender.identity.link());
+    } finally {
+      scope.abort();
+    }
+  }
+
+  async #run<T>(read: Read<T>): Promise<T> {
+    const budget = new RetryBudget(this.#request.repeat);
+    for (let retry = 0; ; retry++) {
+      const attempt = await this.#prepare(retry);
+      try {
+        return await this.#attempt(attempt, read);
+      } catch (error) {
+        const recover = (signal: AbortSignal) => this.#recover(attempt, budget.after(error), signal);
+        const again = await waitFor(this.#sender, this.#request.signal, recover);
+        if (!again) throw this.#explain(error, attempt.link);
+      }
+    }
+  }
+
+  async #prepare(retry: number): Promise<Attempt> {
+    const { identity, limiter } = this.#sender;
+    const scope = scopeOf(this.#sender, this.#request.signal);
+    const { signal } = scope;
+    try {
+      signal.throwIfAborted();
+      const link = identity.linked ?? (await abortable(identity.link(), signal));
+      if (limiter && !this.#request.watch) await this.#throttle(link, signal);
+      return { link, credential: await link.credentials.current({ signal }), scope, retry };
+    } catch (error) {
+      scope.release();
+      throw error;
+    }
+  }
+
+  /** Does what must come before another attempt, and says whether to make one. */
+  async #recover({ link, credential }: Attempt, next: NextStep, signal: AbortSignal): Promise<boolean> {
+    if (next === "fail") return false;
+    if (next === "reauthenticate") return link.credentials.rejected(credential, { signal });
+    if (next > 0) await pause(this.#sender.clock, next, signal);
+    return true;
+  }
+
+  async #throttle({ transport }: Link, signal: AbortSignal): Promise<void> {
+    const { limiter, clock, instruments } = this.#sender;
+    if (!limiter || limiter.tryTake()) return;
+    const start = clock.now();
+    await limiter.take(signal);
+    const { host } = transport.destination.server;
+    instruments.throttled?.({ method: this.#request.method, host }, clock.now() - start);
+  }
+
+  async #attempt<T>(attempt: Attempt, read: Read<T>): Promise<T> {
+    const { clock, timeoutMs, warnings } = this.#sender;
+    const { action, path, body } = this.#request;
+    const { scope } = attempt;
+    const effectsBefore = this.#possibleEffects;
+    const cancelDeadline = clock.after(timeoutMs, () => {
+      const late = Object.assign(new Error(`the deadline of ${timeoutMs} ms passed`), { code: "ETIMEDOUT" });
+      scope.abort(failureAt(this.#possibleEffects > effectsBefore ? "sent" : "connect", late));
+    });
+    try {
+      const reply = await this.#exchange(attempt);
+      const { status, headers } = reply;
+      if (status >= 400 && status < 500) this.#possibleEffects = effectsBefore;
+      const redactor = () => redactorFor(path, body, attempt.credential);
+      if (headers.warning) warnings.report(headers.warning, action, redactor());
+      if (status < 200 || status > 299) {
+        // The code says enough even if the explanation is lost.
+        const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
+        throw refusal(action, statusOf(reply, text, redactor()));
+      }
+      return await read(reply, scope);
+    } catch (thrown) {
+      const error: unknown =
+        scope.signal.aborted && !(thrown instanceof ApiError) ? scope.signal.reason : thrown;
+      if (error instanceof TransportFailure && error.stage !== "sent") this.#possibleEffects = effectsBefore;
+      scope.abort(error);
+      throw error;
+    } finally {
+      cancelDeadline();
+    }
+  }
+
+  #exchange({ link, credential, scope: { signal }, retry }: Attempt): Promise<Reply> {
+    const { instruments, guards, userAgent } = this.#sender;
+    const { method, path, body, streams, watch = false } = this.#request;
+    const headers: OutgoingHttpHeaders = { accept: "application/json", "user-agent": userAgent };
+    if (!streams && !link.config.disableCompression) headers["accept-encoding"] = "gzip";
+    if (body) headers["content-length"] = body.length;
+    Object.assign(headers, this.#request.headers, credential.headers);
+    const onSend = () => {
+      if (this.#writes) for (const guard of guards) guard();
+      this.#sent = true;
+      this.#possibleEffects++;
+    };
+    const exchange = { method, path: link.prefix + path, headers, body, signal, onSend };
+    const send = async () => link.transport.send(exchange, credential.tls);
+    if (!instruments.aroundRequest) return send();
+    const { host } = link.transport.destination.server;
+    return instruments.aroundRequest({ method, host, path: path.split("?", 1)[0] ?? "", watch, retry }, send);
+  }
+
+  #explain(error: unknown, { transport: { destination } }: Link): unknown {
+    if (!(error instanceof TransportFailure)) return error;
+    return connectionError(error, { action: this.#request.action, writes: this.#writes, destination });
+  }
+}
+
+interface Attempt {
+  readonly link: Link;
+  readonly credential: Credential;
+  /** Its only AbortController, since they are costly: the caller, the deadline and a failure all abort this. */
+  readonly scope: LinkedAbort;
+  readonly retry: number;
+}
+
+/** Takes over a successful reply, and the duty to release its scope. */
+type Read<T> = (reply: Reply, scope: LinkedAbort) => T | Promise<T>;

@@ -1,0 +1,94 @@
+import { STATUS_CODES } from "node:http";
+import { apiError, type ApiError, type Status } from "../../core/errors.js";
+import { isRecord, type JsonObject } from "../../core/json.js";
+import { parseObject } from "../encoding/body.js";
+import { ConnectionError } from "./connection-error.js";
+import type { Redact } from "./redact.js";
+import type { Destination } from "../transport/dial.js";
+import type { Reply, TransportFailure } from "../transport/exchange.js";
+
+export function connectionError(
+  failure: TransportFailure,
+  { action, writes, destination }: { action: string; writes: boolean; destination: Destination },
+): ConnectionError {
+  const { origin } = destination.server;
+  const { message: why, code, stage } = failure;
+  // A proxy's URL may hold a password.
+  const proxy = `${destination.proxy?.protocol ?? ""}//${destination.proxy?.host ?? ""}`;
+  const explanations = {
+    proxy:
+      `the proxy ${proxy} gave no connection to ${origin} (${why}). ` +
+      `Check proxy-url in the kubeconfig, or HTTPS_PROXY, HTTP_PROXY and NO_PROXY.`,
+    connect: `${origin} is out of reach (${why}). Check that the cluster is running and that this is its address.`,
+    tls: `the TLS handshake with ${origin} failed (${why}). ${tlsRemedy(code)}`,
+    declined: `${origin} did not take the request (${why}). It may be shutting down, so try again.`,
+    sent:
+      `no complete answer came from ${origin} (${why}). ` +
+      (writes ? "The write may have happened, so read before repeating it." : "Try again."),
+  };
+  return new ConnectionError(`Cannot ${action}: ${explanations[stage]}`, { code });
+}
+
+function tlsRemedy(code = ""): string {
+  if (code.includes("ALTNAME")) return "Use an address that its certificate names, or set tls-server-name.";
+  if (code === "ECONNRESET" || code === "EPIPE") {
+    return "The server hung up. Try again if it is restarting, and otherwise check the client certificate.";
+  }
+  if (code.includes("WRONG_VERSION")) return "If the server speaks plain HTTP, start its URL with http://.";
+  return "Check that the kubeconfig's certificate-authority and client certificate are this cluster's, and in date.";
+}
+
+const longestForeignMessage = 300;
+
+/** The Status in a failed reply. Proxies, and the server itself for unknown paths, send plain text. */
+export function statusOf(reply: Reply, text: string, redact: Redact): Status {
+  const parsed = parseObject(text);
+  const status: Partial<Status> =
+    parsed?.kind === "Status"
+      ? redactStatus(parsed, redact)
+      : { message: redact(text).replace(/\s+/g, " ").trim().slice(0, longestForeignMessage) };
+  const retryAfter = reply.headers["retry-after"] ?? "";
+  if (!/^\d+$/.test(retryAfter)) return { ...status, code: reply.status };
+  return {
+    ...status,
+    code: reply.status,
+    details: { ...status.details, retryAfterSeconds: Number(retryAfter) },
+  };
+}
+
+export function statusOfEvent(object: JsonObject): Status {
+  return { ...object, code: typeof object.code === "number" ? object.code : 500 };
+}
+
+export function refusal(action: string, status: Status): ApiError {
+  const { code, reason = STATUS_CODES[code], message = "" } = status;
+  const sentence = `Cannot ${action}: ${message.trim() || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
+  const remedy = remedyFor(code, message);
+  return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
+}
+
+function redactStatus(status: Partial<Status>, redact: Redact): Partial<Status> {
+  const clean = <T extends { message?: string | undefined }>(part: T): T =>
+    typeof part.message === "string" ? { ...part, message: redact(part.message) } : part;
+  const causes: unknown = status.details?.causes;
+  if (!Array.isArray(causes)) return clean(status);
+  return { ...clean(status), details: { ...status.details, causes: causes.filter(isRecord).map(clean) } };
+}
+
+function remedyFor(code: number, message: string): string | undefined {
+  if (code === 401) {
+    return "The server does not accept these credentials. Log in again, or renew the token or client certificate.";
+  }
+  if (code === 403 && message.includes('User "system:anonymous"')) {
+    return "The request carried no credentials. Check the user of the kubeconfig's context.";
+  }
+  if (code === 403 && /User ".*" cannot /.test(message)) {
+    return "Grant that with a Role or ClusterRole, and bind it to this user.";
+  }
+  if (code === 407) return "The proxy wants a login. Put user:password@ in its URL.";
+  if (code >= 300 && code < 400) return "Redirects are not followed, so give the API server's own URL.";
+  if (message.includes("strict decoding error")) {
+    return 'Correct the field, or pass fieldValidation: "Warn" to have the server drop it.';
+  }
+  return undefined;
+}

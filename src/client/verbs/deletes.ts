@@ -1,0 +1,57 @@
+import type { Kind } from "../../core/kind.js";
+import type { Ref } from "../../core/object.js";
+import { checkNumber, checkOptions } from "../../core/options.js";
+import type { Caller } from "../caller.js";
+import { encodeJson } from "../encoding/encode.js";
+import type { DeleteAllOptions, DeleteOptions } from "../options.js";
+import { withQuery, type Query } from "../call/paths.js";
+import { reportWrite } from "./report-write.js";
+import { Call } from "../call/call.js";
+import { confirmAbsent, locate, rethrow, selectorQuery, toRef, type Target } from "./target.js";
+
+const optionNames = ["propagationPolicy", "gracePeriodSeconds", "dryRun", "signal"];
+
+export async function deleteOne(
+  caller: Caller,
+  kind: Kind,
+  ref: Ref | string,
+  options: DeleteOptions,
+): Promise<boolean> {
+  checkOptions("client.delete", options, ["preconditions", ...optionNames]);
+  checkOptions("client.delete: preconditions", options.preconditions ?? {}, ["uid", "resourceVersion"]);
+  const target = await locate(caller, "delete", kind, "object", { ...options, ...toRef("delete", ref) });
+  try {
+    await send(caller, target, {}, options);
+    return true;
+  } catch (error) {
+    await confirmAbsent(caller, target, error);
+    return false;
+  }
+}
+
+export async function deleteAll(caller: Caller, kind: Kind, options: DeleteAllOptions): Promise<void> {
+  checkOptions("client.deleteAll", options, ["namespace", "labels", "fields", ...optionNames]);
+  const selectors = selectorQuery(options);
+  const target = await locate(caller, "deleteAll", kind, "collection", options);
+  await send(caller, target, selectors, options).catch((error: unknown) => rethrow(caller, target, error));
+}
+
+async function send(caller: Caller, target: Target, query: Query, options: DeleteOptions): Promise<void> {
+  const { preconditions, propagationPolicy, gracePeriodSeconds, dryRun } = options;
+  const { action, signal, name } = target;
+  checkNumber(`Cannot ${action}`, "gracePeriodSeconds", gracePeriodSeconds, { integer: true });
+  const body = { preconditions, propagationPolicy, gracePeriodSeconds, dryRun: dryRun ? ["All"] : undefined };
+  const call = new Call(caller, {
+    action,
+    method: "DELETE",
+    path: withQuery(target.path, query),
+    headers: { "content-type": "application/json" },
+    body: encodeJson(action, { apiVersion: "v1", kind: "DeleteOptions", ...body }),
+    signal,
+    // Without a UID, a second delete could hit an object that was made after the first.
+    repeat: preconditions?.uid ? "invited" : "throttled",
+  });
+  if (dryRun) await call.object();
+  else if (name !== undefined) await reportWrite(caller, "delete", target, call);
+  else await reportWrite(caller, "deleteCollection", target, call);
+}
