@@ -48,8 +48,8 @@ export function checkTelemetryOptions({ metrics, health, inspector }: TelemetryO
   }
   if (health !== undefined) {
     checkAddress("health", health, ["host", "live", "ready"]);
-    checkChecks("live", health.live ?? {});
-    checkChecks("ready", health.ready ?? {});
+    checkChecks("live", health.live);
+    checkChecks("ready", health.ready);
   }
   if (metrics?.port && metrics.port === health?.port && hostOf(metrics) !== hostOf(health)) {
     throw new UsageError(
@@ -79,6 +79,7 @@ function checkAddress(name: string, address: Address, otherNames: readonly strin
 }
 
 function checkChecks(option: string, checks: unknown): void {
+  if (checks === undefined) return;
   const where = `new Manager, health.${option}`;
   if (!isRecord(checks)) throw new UsageError(`${where}: give checks by name, like { db: () => db.ping() }.`);
   for (const [name, check] of Object.entries(checks)) {

@@ -76,12 +76,18 @@ export class Telemetry {
   async #start(): Promise<void> {
     const { metrics, health, inspector, leaderElection } = this.#options;
     const [runtime, leases] = [this.#runtime, this.#leases];
-    attach(this.#hooks, (await openTraces(runtime)) ?? {});
+    const [traces, metricsModule, inspectorModule] = [
+      await openTraces(runtime),
+      metrics && (await import("./metrics/metrics.js")),
+      inspector && (await import("./inspector/inspector.js")),
+    ];
+    // No await from here to `#hookUp`: a controller that started in between would be missed, or hooked twice.
+    attach(this.#hooks, traces ?? {});
     if (metrics ?? health ?? inspector) {
       attach(this.#hooks, { leaseHeld: (name, isHeld) => void leases.set(name, isHeld) });
     }
-    const measuring = metrics && (await import("./metrics/metrics.js")).openMetrics(runtime, metrics);
-    const inspecting = inspector && (await import("./inspector/inspector.js")).openInspector(runtime, leases);
+    const measuring = metrics && metricsModule?.openMetrics(runtime, metrics);
+    const inspecting = inspectorModule?.openInspector(runtime, leases);
     for (const part of [measuring, inspecting]) {
       if (!part) continue;
       attach(this.#hooks, part.instruments);

@@ -12,6 +12,7 @@ test.each([
   [{ inspector: { port: 8080 }, health: { port: 8080 } }, /cannot share port 8080/],
   [{ metrics: { port: 8080 }, health: { port: 8080, host: "::1" } }, /give both the same host/],
   [{ health: { port: 0, ready: [() => true] } }, /give checks by name/],
+  [{ health: { port: 0, live: null } }, /give checks by name/],
   [{ health: { port: 0, ready: { db: true } } }, /db must be a function/],
   [{ health: { port: 0, live: { "a/b": () => true } } }, /goes in a URL/],
   [{ health: { port: 0, live: { ping: () => true } } }, /named "ping" already/],
