@@ -1,3 +1,4 @@
+import { isAsyncFunction } from "node:util/types";
 import { type Labels, type ObjectOf, UsageError } from "../index.js";
 import type { EndpointSlice, Node, Pod, Service } from "../kinds/index.js";
 
@@ -22,7 +23,7 @@ export interface EndpointSliceControllerOptions extends SharedOptions {
   readonly serves?: ((service: StoredService) => boolean) | undefined;
   /** Which Pods of its namespace back a Service. With none, it is skipped. Default: `spec.selector`. */
   readonly selector?: ((service: StoredService) => Labels | undefined) | undefined;
-  /** How long a Pod's change waits for others to share its write. Default: 0. */
+  /** How long a Pod's change waits for others to share its write, in milliseconds. Default: 0. */
   readonly batchMs?: number | undefined;
   /** How many Services are reconciled at once. Default: the manager's. */
   readonly workers?: number | undefined;
@@ -92,4 +93,6 @@ function checkShared(where: string, options: SharedOptions, ownNames: readonly s
 function checkCallback(where: string, name: string, value: unknown): void {
   if (value !== undefined && typeof value !== "function")
     throw new UsageError(`${where}: ${name} must be a function.`);
+  // A promise would pass for true, for an empty selector, or for no addresses.
+  if (isAsyncFunction(value)) throw new UsageError(`${where}: ${name} cannot be async.`);
 }

@@ -271,6 +271,10 @@ describe("bad options are refused by name", () => {
       { managedBy, [name]: "a=b" },
       /must be a function/,
     ]),
+    ...["serves", "selector", "addresses"].map((name) => [
+      { managedBy, [name]: async () => undefined },
+      `${name} cannot be async`,
+    ]),
   ])("%j", (options, message) => {
     expect(() => endpointSliceController(options)).toThrow(message);
   });
