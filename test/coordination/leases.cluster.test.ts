@@ -106,6 +106,8 @@ describe("sharding", () => {
     await expect.poll(() => shares(b, c)).toEqual([3, 3]);
     await c.stop();
     await expect.poll(() => shares(b)).toEqual([6]);
+    // If c ran out of time to delete its member Lease, b does so once that expires.
+    await expect.poll(() => cluster.client.list(Lease, { namespace })).toHaveLength(7);
     await b.stop();
     const leases = await cluster.client.list(Lease, { namespace });
     expect(leases.map(({ spec }) => spec.holderIdentity)).toEqual(Array(6).fill(""));

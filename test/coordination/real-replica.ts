@@ -8,7 +8,7 @@ import { isHeld } from "./fleet.js";
 export const patient = { leaseMs: 120_000, renewDeadlineMs: 100_000, retryMs: 200 };
 
 /** Runs `runElection` or `runShards` in real time until the test ends. */
-export function startReplica(run, options, client, ledger) {
+export function startReplica(run, options, client, ledger, clock = systemClock) {
   const controller = new AbortController();
   const logger = recordingLogger();
   const tenures = [];
@@ -17,7 +17,7 @@ export function startReplica(run, options, client, ledger) {
     tenures.push(tenure);
     return whenAborted(tenure.draining);
   };
-  const done = run(options, { client, logger, clock: systemClock, signal: controller.signal, work });
+  const done = run(options, { client, logger, clock, signal: controller.signal, work });
   done.catch(ignore);
   const stop = () => (controller.abort(), done);
   onTestFinished(() => stop().catch(ignore));

@@ -1,7 +1,10 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Fleet } from "./fleet.js";
 import { failure } from "./memory-leases.js";
+
+// Time is simulated and every run is the same, so only the share of a CPU decides how long these take.
+vi.setConfig({ testTimeout: 900_000 });
 
 /** Drives a fleet through faults, and knows which replicas should be at work once they have passed. */
 function scenario(seed, start) {

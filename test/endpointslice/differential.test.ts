@@ -3,7 +3,7 @@ import { Client, Manager } from "keelson";
 import { endpointSliceController, planEndpointSlices } from "keelson/endpointslice";
 import { EndpointSlice, Event, Namespace, Node, Pod, Service } from "keelson/kinds";
 import { startCluster, startRelay } from "keelson/testing";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { recordingLogger } from "../support/recording-logger.js";
 import {
   endpointsOf,
@@ -19,6 +19,9 @@ import {
   writesOf,
 } from "./fixtures.js";
 import { randomWorld } from "./random-world.js";
+
+// A world takes hundreds of requests in a row and eight waits, each with a time limit of its own.
+vi.setConfig({ testTimeout: 600_000 });
 
 const upstream = "endpointslice-controller.k8s.io";
 const maxEndpointsPerSlice = 4;

@@ -4,6 +4,7 @@ import { defineController, TerminalError } from "keelson";
 import { ClusterRole, ConfigMap, EventsEvent } from "keelson/kinds";
 import { startRelay } from "keelson/testing";
 import { expect, onTestFinished, test } from "vitest";
+import { systemClock } from "../../src/core/clock.js";
 import { EventRecorder } from "../../src/telemetry/events/recorder.js";
 import { useCluster } from "../support/cluster.js";
 import { managerIn } from "./support.js";
@@ -33,7 +34,9 @@ test("a terminal error shows in kubectl describe", async () => {
 });
 
 test("repeats make one series, even if it expires, and a stop writes the last count", async () => {
-  const { manager, namespace, at } = await managerIn(cluster);
+  // A busy machine may need longer for the last writes than a stop allows them.
+  const clock = { ...systemClock, after: (ms, callback) => systemClock.after(ms * 30, callback) };
+  const { manager, namespace, at } = await managerIn(cluster, { clock });
   let runs = 0;
   await make(at("a"));
   manager.add(

@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { deferred } from "../../src/core/async.js";
 import { systemClock } from "../../src/core/clock.js";
 import { useCluster } from "../support/cluster.js";
-import { get, managerIn } from "./support.js";
+import { get, managerIn, patient } from "./support.js";
 
 const cluster = useCluster();
 const idle = defineController({ name: "idle", for: Secret, reconcile: () => undefined });
@@ -113,7 +113,7 @@ test("a standby is ready, and a replica that is stopping is not", async () => {
   const options = {
     namespace,
     health: { port: 0 },
-    leaderElection: { name: "lead", namespace },
+    leaderElection: { name: "lead", namespace, ...patient },
     drainMs: 60_000,
   };
   const [{ manager: leader }, { manager: standby }] = [
@@ -138,16 +138,35 @@ test("a standby is ready, and a replica that is stopping is not", async () => {
   await stopped;
 });
 
-test("a taken port fails the start by name, and equal ports share a server", async () => {
-  const taken = createServer().listen(0, "127.0.0.1");
-  await once(taken, "listening");
-  const { port } = taken.address();
-  const { manager: refused } = await managerIn(cluster, { metrics: { port: 0 }, health: { port } });
-  await expect(refused.start()).rejects.toThrow(`Cannot serve health on 127.0.0.1, port ${port}`);
-  await once(taken.close(), "close");
+async function takePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  return { port: server.address().port, free: () => once(server.close(), "close") };
+}
 
+/** Another process may take a port between its release and the start, and then another is tried. */
+async function startOnOnePort() {
+  const { port, free } = await takePort();
   const { manager } = await managerIn(cluster, { metrics: { port }, health: { port } });
-  await manager.start();
+  await free();
+  try {
+    await manager.start();
+    return { manager, port };
+  } catch (error) {
+    if (!/^Cannot serve metrics .*EADDRINUSE/.test(error.message)) throw error;
+    return startOnOnePort();
+  }
+}
+
+test("a taken port fails the start by name", async () => {
+  const { port, free } = await takePort();
+  onTestFinished(free);
+  const { manager } = await managerIn(cluster, { metrics: { port: 0 }, health: { port } });
+  await expect(manager.start()).rejects.toThrow(`Cannot serve health on 127.0.0.1, port ${port}`);
+});
+
+test("equal ports share a server", async () => {
+  const { manager, port } = await startOnOnePort();
   expect(manager.urls).toEqual({
     metrics: `http://127.0.0.1:${port}/metrics`,
     health: `http://127.0.0.1:${port}`,

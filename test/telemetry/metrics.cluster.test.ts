@@ -5,7 +5,7 @@ import { register } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
 import { deferred } from "../../src/core/async.js";
 import { useCluster } from "../support/cluster.js";
-import { get, managerIn } from "./support.js";
+import { get, managerIn, patient } from "./support.js";
 
 const cluster = useCluster();
 const mine = { resource: ConfigMap, labels: "mine" };
@@ -30,7 +30,7 @@ test("runs are counted under controller-runtime's names, in a form that promtool
   const { manager, at } = await managerIn(cluster, {
     metrics,
     namespace,
-    leaderElection: { name: "lead", namespace },
+    leaderElection: { name: "lead", namespace, ...patient },
   });
   for (const name of ["fine", "terminal", "buggy", "timer"]) await make(at(name));
   let hasThrown = false;
@@ -130,7 +130,7 @@ test("a user's metrics are served too, win a clash of names, and cannot break th
 
 test("metrics, health and the inspector show who holds which shards", async () => {
   const namespace = await cluster.namespace();
-  const sharding = { name: "group", namespace, shards: 4 };
+  const sharding = { name: "group", namespace, shards: 4, ...patient };
   const { manager } = await managerIn(cluster, {
     metrics,
     health: { port: 0 },

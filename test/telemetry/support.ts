@@ -2,6 +2,9 @@ import { Manager } from "keelson";
 import { onTestFinished } from "vitest";
 import { recordingLogger } from "../support/recording-logger.js";
 
+/** No stall of a busy machine loses such a Lease. */
+export const patient = { leaseMs: 120_000, renewDeadlineMs: 100_000 };
+
 /** A manager on one new namespace, which stops with the test. */
 export async function managerIn(cluster, options = {}) {
   const namespace = options.namespace ?? (await cluster.namespace());
