@@ -8,6 +8,8 @@ import { Cache, Client, loadConfig, Manager } from "keelson";
 import { endpointSliceController } from "keelson/endpointslice";
 import { EndpointSlice, Namespace, Node, Pod, Service } from "keelson/kinds";
 import { startCluster } from "keelson/testing";
+import { inParallel } from "./lib/cluster.js";
+import { quantile } from "./lib/results.js";
 
 const { values: flags } = parseArgs({
   options: {
@@ -83,25 +85,16 @@ class Scorecard {
   }
 
   get row() {
-    const sorted = this.latenciesMs.toSorted((a, b) => a - b);
-    const at = (part) => Math.round(sorted[Math.ceil(part * sorted.length) - 1]);
+    const at = (part) => Math.round(quantile(this.latenciesMs, part));
     return {
       "batch ms": this.batchMs,
-      changes: sorted.length,
+      changes: this.latenciesMs.length,
       writes: this.writes,
       "p50 ms": at(0.5),
       "p99 ms": at(0.99),
       "max ms": at(1),
     };
   }
-}
-
-async function inParallel(items, width, work) {
-  const queue = items.values();
-  const worker = async () => {
-    for (const item of queue) await work(item);
-  };
-  await Promise.all(range(width).map(worker));
 }
 
 async function untilCurrent(cards) {
@@ -172,12 +165,12 @@ async function measure(cluster, cache) {
     const at = performance.now();
     for (const card of cards) card.observe(event, at);
   });
-  await inParallel(range(nodeCount), 8, (at) =>
+  await inParallel(nodeCount, 8, (at) =>
     client.create(Node, {
       metadata: { name: `node-${at}`, labels: { "topology.kubernetes.io/zone": `zone-${at % 3}` } },
     }),
   );
-  await inParallel(range(serviceCount), 8, async (service) => {
+  await inParallel(serviceCount, 8, async (service) => {
     const name = `service-${service}`;
     for (const replica of replicasOf(service)) await actors.seed(`old-${service}-${replica}`, service);
     const spec = { selector: { app: name }, ports: [{ port: 80, targetPort: "http" }] };
@@ -188,10 +181,10 @@ async function measure(cluster, cache) {
 
   console.error(`Rolling ${rolling} Services at a time, at up to ${rate} Pod writes a second`);
   const beganAt = performance.now();
-  await inParallel(range(serviceCount), rolling, async (service) => {
-    const replicas = replicasOf(service);
+  await inParallel(serviceCount, rolling, async (service) => {
+    const replicas = replicasOf(service).length;
     // A quarter at a time, as a Deployment surges by default.
-    await inParallel(replicas, Math.ceil(replicas.length / 4), async (replica) => {
+    await inParallel(replicas, Math.ceil(replicas / 4), async (replica) => {
       for (const change of ["created", "addressed", "ready"])
         await actors.step(change, `new-${service}-${replica}`, service);
       for (const change of ["terminating", "gone"])

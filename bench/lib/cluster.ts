@@ -1,7 +1,7 @@
 import { startCluster } from "keelson/testing";
 
-/** Runs `work` for 0 to count - 1, several at a time. */
-export async function inParallel(count, work, width = 16) {
+/** Runs `work` for 0 to count - 1, `width` at a time. */
+export async function inParallel(count, width, work) {
   let next = 0;
   const worker = async () => {
     while (next < count) await work(next++);

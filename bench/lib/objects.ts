@@ -3,7 +3,7 @@ import { defineResource } from "keelson";
 import { z } from "zod";
 
 /** Stable noise: the same label always gives the same hex digits. */
-export const noise = (label, length = 64) =>
+const noise = (label, length = 64) =>
   createHash("sha512").update(String(label)).digest("hex").slice(0, length);
 const pick = (label, choices) => choices[parseInt(noise(label, 6), 16) % choices.length];
 const below = (label, limit) => parseInt(noise(label, 6), 16) % limit;

@@ -24,7 +24,7 @@ export async function measureCaches(results, { runs, objects }) {
     const load = async (namespace, kind, make) => {
       console.error(`Creating ${count(objects)} objects in the namespace ${namespace}`);
       await client.create(Namespace, { metadata: { name: namespace } });
-      await inParallel(objects, async (number) => {
+      await inParallel(objects, 16, async (number) => {
         recorded[namespace].push(await createWithStatus(client, kind, make(namespace, number)));
       });
     };

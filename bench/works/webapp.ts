@@ -18,13 +18,13 @@ export async function measureWebApp(results, { runs, objects }) {
     async (peer) => {
       await using cluster = await benchCluster([WebApp]);
       const { client } = cluster;
-      await inParallel(secrets, (at) =>
+      await inParallel(secrets, 16, (at) =>
         client.create(Secret, {
           metadata: { namespace, name: `secret-${at}` },
           stringData: { key: `value-${at}` },
         }),
       );
-      await inParallel(total, (at) =>
+      await inParallel(total, 16, (at) =>
         client.create(WebApp, {
           metadata: { namespace, name: `app-${at}` },
           spec: { image: `app-${at}:1`, secret: `secret-${at % secrets}` },

@@ -3,8 +3,6 @@ import { openSetting } from "../lease/setting.js";
 import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "../options.js";
 import { Campaign } from "./campaign.js";
 
-export { electionVerbs } from "../verbs.js";
-
 export interface LeaderElectionOptions extends LeaseOptions {
   /** The Lease's name. Of the replicas that share it, one leads. */
   readonly name: string;

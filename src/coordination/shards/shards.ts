@@ -5,7 +5,6 @@ import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptio
 import { joinGroup, type ShardObservers } from "./group.js";
 
 export type { ShardStatus } from "./status.js";
-export { shardingVerbs } from "../verbs.js";
 
 export interface ShardingOptions extends LeaseOptions {
   /** Replicas that share this name divide the work. It starts the name of each of their Leases. */
