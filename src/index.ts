@@ -12,7 +12,7 @@ export {
 export { type Config, ConfigError } from "./config/config.js";
 export { loadConfig } from "./config/load-config.js";
 export type { Context, RunContext } from "./controller/context.js";
-export { type Controller, defineController, type Permission } from "./controller/definition.js";
+export { type Controller, defineController } from "./controller/definition.js";
 export { annotationsChanged, type Filter, generationChanged, labelsChanged } from "./controller/filters.js";
 export type { Handler } from "./controller/handlers/chain.js";
 export type { LeaderElectionOptions } from "./coordination/election/election.js";
@@ -42,6 +42,7 @@ export {
 export type { Labels } from "./core/labels.js";
 export type { Logger } from "./core/logger.js";
 export type { KubeObject, ObjectMeta, Ref } from "./core/object.js";
+export type { Permission } from "./core/permissions.js";
 export type { Draft } from "./core/shapes.js";
 export type { ControllerHandle } from "./manager/controller-handle.js";
 export { Manager } from "./manager/manager.js";

@@ -10,6 +10,7 @@ import {
   checkOptions,
   checkSyncFunction,
 } from "../core/options.js";
+import { checkPermissions, type Permission } from "../core/permissions.js";
 import type { Context, RunContext, Seen } from "./context.js";
 import {
   type Declaration,
@@ -60,17 +61,11 @@ export interface ControllerSettings {
   readonly shouldStart?: ((context: StartContext) => boolean | Promise<boolean>) | undefined;
   /** With sharding, runs on one replica only. Default: false. */
   readonly singleton?: boolean | undefined;
-  /** What it does through `ctx.client`, for `keelson manifests`. The rest is derived. */
+  /** What it does through `ctx.client`, for `keelson manifests`. The rest is derived. Default: none. */
   readonly permissions?: readonly Permission[] | undefined;
 }
 
 type StartContext = Pick<RunContext, "client" | "log" | "signal">;
-
-export interface Permission {
-  readonly resource: Kind;
-  readonly verbs: readonly string[];
-  readonly subresource?: string | undefined;
-}
 
 /** A definition, checked and in one shape. */
 export interface Definition extends ControllerSettings {
@@ -208,9 +203,7 @@ function checkSettings(settings: ControllerSettings): void {
   const sources: unknown = settings.sources ?? [];
   if (!Array.isArray(sources)) throw new UsageError(`${where}: sources must be an array of functions.`);
   for (const source of sources) checkFunction(where, "each source", source);
-  for (const each of settings.permissions ?? []) {
-    checkOptions(`${where}, permissions`, each, ["resource", "verbs", "subresource"]);
-  }
+  if (settings.permissions !== undefined) checkPermissions(where, settings.permissions);
 }
 
 function checkFinalizer(where: string, finalizer: Finalizer, subject: Declaration): void {

@@ -2,16 +2,17 @@ import type { Namespaces } from "../cache/informer.js";
 import { checkNamespaces } from "../cache/namespaces.js";
 import { UsageError } from "../core/errors.js";
 import { draft } from "../core/json.js";
-import { groupOf, type Kind } from "../core/kind.js";
+import type { Kind } from "../core/kind.js";
 import type { Ref } from "../core/object.js";
 import { checkOptions } from "../core/options.js";
+import type { Permission } from "../core/permissions.js";
 import {
   type MutatingWebhook,
   MutatingWebhookConfiguration,
   ValidatingWebhookConfiguration,
 } from "../kinds/admissionregistration.js";
 import { CustomResourceDefinition } from "../kinds/apiextensions.js";
-import type { PolicyRule } from "../kinds/rbac.js";
+import { Secret } from "../kinds/core.js";
 import type { AnyResource } from "../resource/resource.js";
 import { toNamespaceSelector } from "./selectors.js";
 import { checkWebhooks, type Webhook } from "./webhook.js";
@@ -120,22 +121,15 @@ export function injectables(webhooks: readonly Webhook[], name: string): Injecta
   ];
 }
 
-/**
- * All that `certificates: { name }` needs: `role` in the Secret's namespace, and `clusterRole`.
- * Even `create` is limited by name, because the Secret is created by an apply.
- */
-export function certificateRules(
-  webhooks: readonly Webhook[],
-  name: string,
-): { role: PolicyRule[]; clusterRole: PolicyRule[] } {
+/** All that `certificates: { name }` needs. Even `create` is limited by name, as the Secret is made by an apply. */
+export function certificatePermissions(webhooks: readonly Webhook[], name: string): Permission[] {
   const verbs = ["get", "list", "watch", "patch"];
-  return {
-    role: [{ apiGroups: [""], resources: ["secrets"], resourceNames: [name], verbs: [...verbs, "create"] }],
-    clusterRole: injectables(webhooks, name).map((target) => ({
-      apiGroups: [groupOf(target.kind)],
-      resources: [target.kind.plural ?? ""],
+  return [
+    { resource: Secret, resourceNames: [name], verbs: [...verbs, "create"] },
+    ...injectables(webhooks, name).map((target) => ({
+      resource: target.kind,
       resourceNames: [target.name],
-      verbs: [...verbs],
+      verbs,
     })),
-  };
+  ];
 }

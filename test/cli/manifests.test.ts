@@ -70,6 +70,42 @@ test("a controller's own account writes, and the manager only watches and asks f
   ]);
 });
 
+test("a controller and a module declare permissions in the same two shapes", async () => {
+  const permissions = [
+    { resource: Secret, resourceNames: ["a", "b"], verbs: ["get"] },
+    { resource: Node, verbs: ["get"] },
+    { apiGroups: ["parts.example.com"], resources: ["wheels"], verbs: ["delete"] },
+  ];
+  const parts = [defineController({ name: "a", for: Pod, permissions, reconcile })];
+  for (const operator of [{ parts }, { permissions }]) {
+    const lines = await granted(operator, { namespace: "ops" });
+    expect(lines.filter((line) => /secrets|nodes|wheels/.test(line))).toEqual([
+      "demo * nodes: get",
+      "demo ops secrets=a: get",
+      "demo ops secrets=b: get",
+      "demo ops wheels: delete",
+    ]);
+  }
+});
+
+test.for([
+  [{ resource: Pod, verbs: ["get"] }, "permissions must be an array"],
+  [[{ resource: "pods", verbs: ["get"] }], "permissions[0].resource: expected a kind"],
+  [[{ resource: Pod }], "verbs must list"],
+  [[{ resource: Pod, verbs: "get" }], "verbs must list"],
+  [[{ resource: Pod, verbs: ["get,list"] }], "verbs must list"],
+  [[{ resource: Pod, verbs: ["GET"] }], "verbs must list"],
+  [[{ resource: Pod, verbs: ["get"], subresource: "" }], "subresource must be one name"],
+  [[{ resource: Pod, verbs: ["get"], resourceNames: [] }], "resourceNames must list"],
+  [[{ resource: Pod, verbs: ["get"], resourceNames: [""] }], "resourceNames must list"],
+  [[{ resource: Pod, resources: ["pods"], verbs: ["get"] }], 'unknown option "resource"'],
+  [[{ resources: ["pods"], verbs: ["get"] }], '[""] for the core group'],
+  [[{ apiGroups: ["apps/v1"], resources: ["*"], verbs: ["get"] }], "apiGroups must list"],
+  [[{ apiGroups: ["apps"], resources: ["Deployment"], verbs: ["get"] }], "resources must list"],
+])("a permission that would grant nothing or too much is refused: %$", ([permissions, message]) => {
+  expect(() => defineController({ name: "a", for: Pod, permissions, reconcile })).toThrow(message);
+});
+
 test("what setup adds counts, and a controller that is off does not", async () => {
   const setup = (manager) => {
     manager.add(defineController({ name: "added", for: Deployment, reconcile }));

@@ -2,8 +2,10 @@ import { Client } from "keelson";
 import * as kinds from "keelson/kinds";
 import { defineConverter, defineValidator, webhookManifests, webhookServer } from "keelson/webhook";
 import { expect, onTestFinished, test } from "vitest";
+import { forPermission } from "../../src/cli/manifests/grants.js";
+import { rbacObjects } from "../../src/cli/manifests/rbac.js";
 import { systemClock } from "../../src/core/clock.js";
-import { certificateRules } from "../../src/webhook/manifests.js";
+import { certificatePermissions } from "../../src/webhook/manifests.js";
 import { useCluster } from "../support/cluster.js";
 import { recordingLogger } from "../support/recording-logger.js";
 import { call, widgetIn } from "./support.js";
@@ -23,19 +25,11 @@ async function setUp(webhooks) {
   const { client } = cluster;
   const namespace = await cluster.namespace();
   const name = namespace;
-  const rules = certificateRules(webhooks, name);
-  await client.create(kinds.ServiceAccount, { metadata: { namespace, name } });
-  for (const [kind, metadata, granted] of [
-    ["Role", { namespace, name }, rules.role],
-    ["ClusterRole", { name }, rules.clusterRole],
-  ]) {
-    await client.create(kinds[kind], { metadata, rules: granted });
-    await client.create(kinds[`${kind}Binding`], {
-      metadata,
-      roleRef: { apiGroup: "rbac.authorization.k8s.io", kind, name },
-      subjects: [{ kind: "ServiceAccount", namespace, name }],
-    });
-  }
+  const account = { namespace, name };
+  const grants = certificatePermissions(webhooks, name).flatMap((each) =>
+    forPermission(account, each, namespace),
+  );
+  for (const object of rbacObjects(account, grants)) await client.create(kinds[object.kind], object);
   const probe = client.derive({ serviceAccount: { namespace, name } });
   await expect.poll(() => probe.get(Secret, { namespace, name })).toBeUndefined();
   await expect.poll(() => probe.get(ValidatingWebhookConfiguration, name)).toBeUndefined();
@@ -164,12 +158,14 @@ test.each(["it grows old", "its Secret is deleted"])(
 );
 
 test("a new certificate is not served while its CA cannot be injected", async () => {
-  const { client, name, calendar, logger, replica, stored, injected, manifests } = await setUp([validator]);
+  const { client, namespace, name, calendar, logger, replica, stored, injected, manifests } = await setUp([
+    validator,
+  ]);
   const server = await replica();
   await client.create(ValidatingWebhookConfiguration, manifests(server).configurations[0]);
   const old = (await stored())["tls.crt"];
   await expect.poll(injected).toBe(old);
-  await client.delete(kinds.ClusterRoleBinding, name);
+  await client.delete(kinds.ClusterRoleBinding, `${namespace}:${name}`);
   const complaints = () => logger.lines.filter(({ message }) => message.startsWith("Cannot keep")).length;
   await expect.poll(complaints).toBeGreaterThan(0);
 

@@ -6,9 +6,9 @@ import { electionVerbs, shardingVerbs } from "../../coordination/verbs.js";
 import { UsageError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
 import { describeKind, groupOf, type Kind } from "../../core/kind.js";
+import type { Permission } from "../../core/permissions.js";
 import { EventsEvent, Lease, Namespace, ServiceAccount } from "../../kinds/index.js";
 import type { ManagerOptions } from "../../manager/options.js";
-import type { OperatorPermission, Rule } from "../operator/permissions.js";
 
 export interface Account {
   readonly namespace: string;
@@ -39,7 +39,7 @@ export interface Needs {
   readonly watches: readonly Watch[];
   /** The kinds of handler chains. */
   readonly handled: readonly Kind[];
-  readonly permissions: readonly OperatorPermission[];
+  readonly permissions: readonly Permission[];
 }
 
 export function grantsFor(needs: Needs): Grant[] {
@@ -101,25 +101,21 @@ function forEvents(account: Account, about: Kind, where: Namespaces | undefined)
   return allow(account, EventsEvent, about.scope === "Cluster" ? "default" : where, ["create", "patch"]);
 }
 
-function forPermission(
+export function forPermission(
   account: Account,
-  permission: OperatorPermission,
+  permission: Permission,
   where: Namespaces | undefined,
 ): Grant[] {
-  if (!("resource" in permission)) return forRule(account, permission, where);
-  const { resource, verbs, subresource } = permission;
-  return allow(account, resource, where, verbs, { subresource });
-}
-
-export function forRule(account: Account, rule: Rule, where: Namespaces | undefined): Grant[] {
-  const { apiGroups, resources, resourceNames = [undefined], verbs } = rule;
-  return (namesIn(where) ?? [undefined]).flatMap((namespace) =>
-    apiGroups.flatMap((group) =>
-      resources.flatMap((resource) =>
-        resourceNames.map((name) => ({ account, namespace, group, resource, name, verbs })),
-      ),
-    ),
-  );
+  const { verbs, resourceNames = [undefined] } = permission;
+  const grants =
+    "resource" in permission
+      ? allow(account, permission.resource, where, verbs, { subresource: permission.subresource })
+      : (namesIn(where) ?? [undefined]).flatMap((namespace) =>
+          permission.apiGroups.flatMap((group) =>
+            permission.resources.map((resource) => ({ account, namespace, group, resource, verbs })),
+          ),
+        );
+  return grants.flatMap((grant) => resourceNames.map((name) => ({ ...grant, name })));
 }
 
 function forLeases({ account, options: { leaderElection, sharding } }: Needs): Grant[] {

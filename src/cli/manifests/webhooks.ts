@@ -1,9 +1,12 @@
 import type { Namespaces } from "../../cache/informer.js";
-import type { PolicyRule } from "../../kinds/index.js";
-import { certificateRules, type WebhookConfiguration, webhookManifests } from "../../webhook/manifests.js";
+import {
+  certificatePermissions,
+  type WebhookConfiguration,
+  webhookManifests,
+} from "../../webhook/manifests.js";
 import type { Webhook } from "../../webhook/webhook.js";
 import { podLabels } from "./deployment.js";
-import { type Account, forRule, type Grant } from "./grants.js";
+import { type Account, forPermission, type Grant } from "./grants.js";
 import type { Manifest } from "./rbac.js";
 
 export interface WebhookObjects {
@@ -31,15 +34,12 @@ export function webhookObjects(
     service: metadata,
     namespace: watched,
   });
-  const { role, clusterRole } = certificateRules(webhooks, name);
-  const grant = (rules: PolicyRule[], where?: string) =>
-    rules.flatMap(({ apiGroups = [], resources = [], resourceNames, verbs }) =>
-      forRule(account, { apiGroups, resources, resourceNames, verbs }, where),
-    );
   const spec = { selector: podLabels(account.name), ports: [{ port: 443, targetPort: "webhook" }] };
   return {
     crds: crds.map((crd) => ({ ...crd })),
-    grants: [...grant(role, account.namespace), ...grant(clusterRole)],
+    grants: certificatePermissions(webhooks, name).flatMap((each) =>
+      forPermission(account, each, account.namespace),
+    ),
     rest: [
       { apiVersion: "v1", kind: "Service", metadata, spec },
       ...configurations.map((configuration) => sparingOwnWorkload(configuration, account)),

@@ -5,6 +5,7 @@ import { UsageError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
 import { groupKindOf } from "../../core/kind.js";
 import { checkFunction } from "../../core/options.js";
+import { checkPermissions, type Permission } from "../../core/permissions.js";
 import type { Manager } from "../../manager/manager.js";
 import { checkManagerOptions, type ManagerOptions } from "../../manager/options.js";
 import type { Server } from "../../manager/servers.js";
@@ -17,7 +18,6 @@ import { Webhook } from "../../webhook/webhook.js";
 import { say } from "../exit.js";
 import { nameFrom, projectFolderOf, readPackage } from "../package.js";
 import { findModule, importModule } from "./import-module.js";
-import { checkPermissions, type OperatorPermission } from "./permissions.js";
 
 export type Part = Controller | Task | Server;
 
@@ -29,7 +29,7 @@ export interface Operator {
   readonly parts: readonly Part[];
   readonly webhooks: readonly Webhook[];
   readonly options: ManagerOptions;
-  readonly permissions: readonly OperatorPermission[];
+  readonly permissions: readonly Permission[];
   readonly setup: ((manager: Manager) => unknown) | undefined;
 }
 
@@ -42,7 +42,7 @@ export async function loadOperator(module: string | undefined, name: string | un
   }
   const { managerOptions = {}, permissions = [], setup, ...rest } = await importModule(path);
   checkModuleOptions(managerOptions);
-  checkPermissions(permissions);
+  checkPermissions(path, permissions);
   if (setup !== undefined) checkFunction(path, "the export setup", setup);
 
   const values = [...new Set(Object.values(rest).flat())];
