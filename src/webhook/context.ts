@@ -23,6 +23,7 @@ export interface AdmissionContext<Subject = unknown> {
   readonly oldObject: Subject | undefined;
   /** Absent while the server has yet to generate it. */
   readonly name: string | undefined;
+  /** Absent for a cluster-scoped object. */
   readonly namespace: string | undefined;
   /** Who made the request. */
   readonly user: {
@@ -33,6 +34,7 @@ export interface AdmissionContext<Subject = unknown> {
   };
   /** Nothing will be stored, so change nothing elsewhere either. */
   readonly dryRun: boolean;
+  /** Uncached. Using it throws if the server was given no client. */
   readonly client: Client;
   readonly log: Logger;
   /** Aborts when the API server stops waiting. */

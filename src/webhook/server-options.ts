@@ -7,6 +7,7 @@ import type { SelfIssuedCertificates } from "./certificates/self-issued.js";
 import { checkWebhooks, type Webhook } from "./webhook.js";
 
 export interface WebhookServerOptions {
+  /** Each is served at its `path`. */
   readonly webhooks: readonly Webhook[];
   /** 0 takes any free port. Default: 9443. */
   readonly port?: number | undefined;

@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
 import type { ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
@@ -10,9 +9,9 @@ import { abortable, deferred, ignore, LinkedAbort, settlesWithin } from "../core
 import { type Clock, systemClock } from "../core/clock.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
-import { checkOptions } from "../core/options.js";
+import { type CallOptions, checkOptions } from "../core/options.js";
 import { defaultLogger } from "../logging/default-logger.js";
-import { fromFiles } from "./certificates/files.js";
+import { fromFiles, readClientCa } from "./certificates/files.js";
 import { issueCertificate } from "./certificates/issue.js";
 import { selfIssued } from "./certificates/self-issued.js";
 import type { CertificateSource, Serving } from "./certificates/source.js";
@@ -31,14 +30,13 @@ export interface ListenOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface RegisterOptions {
+export interface RegisterOptions extends CallOptions {
   /** Default: the one that the server listens with. */
   readonly client?: Client | undefined;
   /** Of the configurations. Default: `certificates.name`, or `local.` and the first webhook's name. */
   readonly name?: string | undefined;
   /** Review only objects in these namespaces, and cluster-scoped ones: a name, a list, or `{ labels }`. Default: all. */
   readonly namespace?: Namespaces | undefined;
-  readonly signal?: AbortSignal | undefined;
 }
 
 /** With the manager's own drain, this fits in a Pod's default 30 s. */
@@ -146,7 +144,7 @@ export class WebhookServer implements AsyncDisposable {
   async #start(around: Surroundings): Promise<void> {
     const { port = 9443, host = "127.0.0.1", clientCaFile } = this.#options;
     const { signal } = this.#closing;
-    const ca = clientCaFile === undefined ? undefined : await readFile(clientCaFile);
+    const ca = clientCaFile === undefined ? undefined : await readClientCa(clientCaFile);
     const https = createServer({ requestCert: Boolean(ca), requestTimeout: 60_000 }, (incoming, outgoing) => {
       this.#answering.add(outgoing);
       outgoing.once("close", () => this.#answering.delete(outgoing));

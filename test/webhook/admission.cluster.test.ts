@@ -151,18 +151,23 @@ test("follows namespaces by label, though none has it yet", async () => {
   const write = () => client.create(Secret, { metadata: { namespace: other, name: "a" } }, { dryRun: true });
   await write();
   await client.patch(Namespace, other, { merge: { metadata: { labels } } });
-  await vi.waitFor(() => expect(write()).rejects.toThrow(/denied the request: closed/), { timeout: 10_000 });
+  await expect.poll(() => write().then(() => "allowed", String)).toMatch(/denied the request: closed/);
 });
 
-test("reviews a connection", async () => {
-  const validate = ({ kind, command }, ctx) => ctx.deny(`${ctx.operation} ${ctx.name} ${kind} ${command}`);
+test("denies and allows a connection", async () => {
+  const validate = ({ kind, command }, ctx) => {
+    if (command[0] !== "date") ctx.deny(`${ctx.operation} ${ctx.name} ${kind} ${command}`);
+  };
   await serve(defineValidator({ name: "exec.webhook.test", for: Pod, subresource: "exec", validate }), {
     namespace,
   });
-  const exec = client.request(`/api/v1/namespaces/${namespace}/pods/shell/exec?command=ls&stdout=true`, {
-    method: "POST",
-  });
-  await expect(exec).rejects.toThrow("denied the request: CONNECT shell PodExecOptions ls");
+  const path = `/api/v1/namespaces/${namespace}/pods/shell/exec?stdout=true&command=`;
+  for (const method of ["POST", "GET"]) {
+    const exec = (command) => client.request(path + command, { method });
+    await expect(exec("ls")).rejects.toThrow("denied the request: CONNECT shell PodExecOptions ls");
+    // Only after admission does the server look for the Pod.
+    await expect(exec("date")).rejects.toThrow('"shell" not found');
+  }
 });
 
 test("a registration that fails leaves nothing behind", async () => {

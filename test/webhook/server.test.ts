@@ -115,12 +115,13 @@ test("with a client CA, only its certificates may call", async () => {
 });
 
 test("says why it cannot start", async () => {
-  const { server, certFile } = await serve();
+  const { server, certFile, keyFile } = await serve();
   const listen = (options) =>
     webhookServer({ webhooks: [], port: 0, ...options }).listen({ log: recordingLogger() });
   await expect(listen({ port: Number(new URL(server.url).port) })).rejects.toThrow(/Choose another port/);
   await expect(listen({ certificates: { certFile, keyFile: certFile } })).rejects.toThrow(/and its key/);
   await expect(listen({ certificates: { name: "a" } })).rejects.toThrow(/need { client }/);
+  await expect(listen({ clientCaFile: keyFile })).rejects.toThrow(/as clientCaFile.*PEM certificates/);
   expect(() => listen({ certificates: { certFile } })).toThrow(/keyFile/);
   expect(() => listen({ host: "" })).toThrow(/host must be/);
 });

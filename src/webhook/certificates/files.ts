@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { type Clock, pause } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
@@ -7,6 +8,7 @@ import { type CertificateSource, isMatchingPair, type KeyPair } from "./source.j
 export interface CertificateFiles {
   /** PEM, with any intermediates after the certificate. */
   readonly certFile: string;
+  /** PEM, not encrypted. */
   readonly keyFile: string;
 }
 
@@ -42,4 +44,16 @@ export function fromFiles(
       await pause(clock, pollEveryMs, signal);
     }
   };
+}
+
+/** TLS takes any bytes for a CA, and then turns every caller away without a word. */
+export async function readClientCa(file: string): Promise<string> {
+  try {
+    const pem = await readFile(file, "utf8");
+    new X509Certificate(pem);
+    return pem;
+  } catch (cause) {
+    const problem = `Cannot use ${file} as clientCaFile: ${toError(cause).message}.`;
+    throw new Error(`${problem} Name a file of PEM certificates.`, { cause });
+  }
 }
