@@ -7,7 +7,7 @@ import { configFor, managerOptionsFor } from "./operator/settings.js";
 export interface EndpointSliceFlags extends ClusterFlags, ScopeFlags, ReplicaFlags, PortFlags {
   readonly managedBy: string;
   readonly name: string;
-  readonly selector?: string | undefined;
+  readonly serves?: string | undefined;
   readonly maxEndpointsPerSlice?: number | undefined;
   readonly batchMs?: number | undefined;
   readonly workers?: number | undefined;
@@ -15,7 +15,7 @@ export interface EndpointSliceFlags extends ClusterFlags, ScopeFlags, ReplicaFla
 
 export async function endpointSlices(flags: EndpointSliceFlags): Promise<void> {
   const { name, managedBy, maxEndpointsPerSlice, batchMs, workers } = flags;
-  const selector = parseLabels(flags.selector);
+  const selector = parseLabels(flags.serves);
   const controller = endpointSliceController({
     managedBy,
     maxEndpointsPerSlice,

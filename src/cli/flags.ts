@@ -14,11 +14,11 @@ export interface ScopeFlags {
 
 export interface OperatorFlags extends ScopeFlags {
   readonly name?: string | undefined;
-  readonly controllers?: readonly string[] | undefined;
+  readonly enabled?: readonly string[] | undefined;
 }
 
 export interface ReplicaFlags {
-  readonly leaderElect?: boolean | undefined;
+  readonly leaderElection?: boolean | undefined;
   readonly shards?: number | undefined;
   readonly shardBy?: "key" | "namespace" | undefined;
 }
@@ -62,7 +62,7 @@ export const namespaceName = matching(
   'A namespace has at most 63 lower-case letters, digits and "-".',
 );
 
-const operatorName = matching(
+export const operatorName = matching(
   new RegExp(`^[a-z]([a-z0-9-]{0,${longestName - 2}}[a-z0-9])?$`),
   `Use at most ${longestName} lower-case letters, digits and "-", starting with a letter.`,
 );
@@ -87,15 +87,15 @@ export function operatorFlags(command: Command): void {
     .argument("[module]", "the operator's module (default: src/operator.ts or operator.ts)", text)
     .optionsGroup("Operator:")
     .option("--name <name>", "names its Leases and other objects (default: from package.json)", operatorName)
-    .option("--controllers <names>", 'which controllers run, such as "*,-backup"', listOf(text));
+    .option("--enabled <names>", 'which controllers run, such as "*,-backup" (default: "*")', listOf(text));
   scopeFlags(command);
 }
 
 export function replicaFlags(command: Command): void {
   command
     .optionsGroup("Replicas:")
-    .option("--leader-elect", "let one replica work at a time")
-    .option("--no-leader-elect", "work without holding a Lease")
+    .option("--leader-election", "let one replica work at a time")
+    .option("--no-leader-election", "work without holding a Lease")
     .option("--shards <count>", "divide the work among replicas, in this many parts", wholeNumber(1, 1024))
     .addOption(
       new Option("--shard-by <what>", "what is divided (default: key)").choices(["key", "namespace"]),

@@ -9,6 +9,7 @@ import {
   matching,
   namespaceName,
   operatorFlags,
+  operatorName,
   port,
   portFlags,
   replicaFlags,
@@ -155,15 +156,19 @@ function slicesCommand(program: Command): void {
     .command("endpointslices")
     .description("run the EndpointSlice controller")
     .requiredOption("--managed-by <value>", "the managed-by label of the slices that it owns", text)
-    .option("--selector <labels>", "serve only the Services that match (default: all)", text)
-    .option("--max-endpoints-per-slice <count>", "the size of a slice (default: 100)", wholeNumber(1, 1000))
+    .option("--serves <labels>", "serve only the Services with these labels (default: all)", text)
+    .option(
+      "--max-endpoints-per-slice <count>",
+      "the most that a slice holds (default: 100)",
+      wholeNumber(1, 1000),
+    )
     .option("--batch-ms <ms>", "gather Pod changes for this long (default: 0)", wholeNumber(0, 3_600_000))
     .option(
       "--workers <count>",
       "how many Services are reconciled at once (default: 8)",
       wholeNumber(1, 10_000),
     )
-    .option("--name <name>", "names its Leases", text, "keelson-endpointslices")
+    .option("--name <name>", "names its Leases", operatorName, "keelson-endpointslices")
     .action(async (flags: EndpointSliceFlags) => (await import("./endpointslices.js")).endpointSlices(flags));
   for (const add of [clusterFlags, scopeFlags, replicaFlags, portFlags]) add(command);
 }

@@ -9,15 +9,14 @@ export interface WhyOptions {
   readonly url: string;
   /** `KIND/NAME`. The kind may be plural, in any case, and may have its group. */
   readonly object: string;
-  /** Ignored for a cluster-scoped kind. Default: "default". */
-  readonly namespace?: string | undefined;
-  readonly signal?: AbortSignal | undefined;
+  /** Ignored for a cluster-scoped kind. */
+  readonly namespace: string;
 }
 
 const patienceMs = 10_000;
 
 /** Asks a running inspector about one object, and returns its account as lines for a terminal. */
-export async function why({ url, object, namespace = "default", signal }: WhyOptions): Promise<string> {
+export async function why({ url, object, namespace }: WhyOptions): Promise<string> {
   const [, kind, name] = /^([^/]+)\/([^/]+)$/.exec(object) ?? [];
   if (!kind || !name)
     throw new UsageError(`Name the object as KIND/NAME, such as webapp/shop, not "${printable(object)}".`);
@@ -25,7 +24,7 @@ export async function why({ url, object, namespace = "default", signal }: WhyOpt
     throw new UsageError(`"${printable(url)}" is no inspector's URL. Give one like http://127.0.0.1:8082.`);
   }
   const question = new URL(`/api/why?${new URLSearchParams({ kind, name, namespace }).toString()}`, url);
-  const { accounts, kinds } = await ask(question, signal);
+  const { accounts, kinds } = await ask(question);
   if (accounts.length === 0) {
     throw new Error(
       printable(
@@ -37,15 +36,13 @@ export async function why({ url, object, namespace = "default", signal }: WhyOpt
   return accounts.map((account) => `${linesOf(account).map(printable).join("\n")}\n`).join("\n");
 }
 
-async function ask(question: URL, signal: AbortSignal | undefined): Promise<Explanation> {
+async function ask(question: URL): Promise<Explanation> {
   try {
-    const limits = [AbortSignal.timeout(patienceMs), ...(signal ? [signal] : [])];
-    const response = await fetch(question, { signal: AbortSignal.any(limits), redirect: "error" });
+    const response = await fetch(question, { signal: AbortSignal.timeout(patienceMs), redirect: "error" });
     const answer: unknown = await response.json().catch(() => undefined);
     if (isExplanation(answer)) return answer;
     throw new Error(`it answered ${response.status}, and not as an inspector does`);
   } catch (cause) {
-    signal?.throwIfAborted();
     const error = toError(cause);
     const reason = (error.cause instanceof Error && error.cause.message) || error.message;
     throw new Error(

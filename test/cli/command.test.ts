@@ -2,18 +2,26 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WebApp } from "../../examples/webapp/operator.js";
-import { keelson, project, root, temporaryFolder } from "./support.js";
+import { keelson, project } from "./built.js";
+import { objectsIn, root, temporaryFolder } from "./support.js";
 
+const commands = ["init", "dev", "run", "manifests", "types", "endpointslices", "why"];
 const noStack = expect.not.stringMatching(/^\s+at /m);
 
 describe("arguments", () => {
   test("--help lists the commands, and --version is the package's", async () => {
     const help = await keelson(["--help"]);
     expect(help.code).toBe(0);
-    for (const name of ["init", "dev", "run", "manifests", "types", "endpointslices", "why"])
-      expect(help.stdout).toMatch(new RegExp(`^  ${name} `, "m"));
+    for (const name of commands) expect(help.stdout).toMatch(new RegExp(`^  ${name} `, "m"));
     const { version } = JSON.parse(await readFile(join(root, "package.json"), "utf8"));
     expect(await keelson(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
+  });
+
+  test.for(commands)("the manual has every flag of %s", async (command) => {
+    const { stdout } = await keelson([command, "--help"]);
+    const manual = await readFile(join(root, "docs/cli.md"), "utf8");
+    const flagsIn = (text) => text.match(/--[a-z][a-z-]*/g);
+    expect(flagsIn(manual)).toEqual(expect.arrayContaining(flagsIn(stdout)));
   });
 
   test.for([
@@ -51,6 +59,35 @@ test("TypeScript in a CommonJS project is refused with the remedy", async () => 
   const cwd = await project({ "package.json": "{}", "operator.ts": "export function setup() {}" });
   const { code, stderr } = await keelson(["manifests"], { cwd });
   expect([code, stderr]).toEqual([1, expect.stringContaining("npm pkg set type=module")]);
+});
+
+test("a converter's CRD is printed once, though the module exports only its first version", async () => {
+  const cwd = await project({
+    "operator.js": `
+      import { defineResource } from "keelson";
+      import { defineConverter } from "keelson/webhook";
+      import { z } from "zod";
+      const [spec, same] = [z.object({}), (thing) => thing];
+      export const Thing = defineResource({ group: "a.test", version: "v1", kind: "Thing", plural: "things", spec });
+      export const converter = defineConverter({
+        for: Thing.withVersion({ version: "v2", spec, toStored: same, fromStored: same }),
+      });`,
+  });
+  const objects = objectsIn((await keelson(["manifests"], { cwd })).stdout);
+  expect(objects.filter(({ kind }) => kind === "CustomResourceDefinition")).toMatchObject([
+    { spec: { conversion: { strategy: "Webhook" } } },
+  ]);
+});
+
+test("init names the project after its folder, and gives it this keelson", async () => {
+  const cwd = await temporaryFolder();
+  expect((await keelson(["init", "My Shop", "--group", "shop.test"], { cwd })).code).toBe(0);
+  const read = (path) => readFile(join(cwd, "My Shop", path), "utf8");
+  const { name, dependencies } = JSON.parse(await read("package.json"));
+  expect(name).toBe("my-shop");
+  expect(await read(dependencies.keelson.replace("file:", ""))).not.toBe("");
+  expect(await read("src/operator.ts")).toContain('group: "shop.test"');
+  expect(await read(".gitignore")).toContain("node_modules");
 });
 
 test("init overwrites nothing", async () => {

@@ -1,4 +1,5 @@
 // What `keelson manifests` prints is applied, and each operator then works with nothing more.
+import { cp } from "node:fs/promises";
 import { join } from "node:path";
 import { defineController, defineResource } from "keelson";
 import { endpointSliceController } from "keelson/endpointslice";
@@ -22,8 +23,9 @@ import { takeTour } from "../../examples/webapp/steps.js";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { printYaml } from "../../src/cli/manifests/yaml.js";
 import { useCluster } from "../support/cluster.js";
+import { keelson, project, startKeelson } from "./built.js";
 import { apply, deploy, deployParts, kindOf, runAs } from "./deploy.js";
-import { keelson, objectsIn, operatorOf, project, start, startKeelson, temporaryFolder } from "./support.js";
+import { objectsIn, operatorOf, root, start, temporaryFolder } from "./support.js";
 
 const cluster = useCluster();
 // The admission plugin learns of a new CRD only every 30 s, so this comes first and the test that needs it last.
@@ -93,7 +95,7 @@ test("keelson run, given the Deployment's arguments, leads, is ready, injects it
       }`,
   });
   const objects = objectsIn(
-    (await keelson(["manifests", "-n", namespace, "--controllers", "*,-off"], { cwd })).stdout,
+    (await keelson(["manifests", "-n", namespace, "--enabled", "*,-off"], { cwd })).stdout,
   );
   const config = await deploy(cluster, objects, namespace);
   const find = (wanted: string) => objects.find(({ kind }) => kind === wanted);
@@ -130,7 +132,7 @@ test("keelson endpointslices serves the chosen Services with only the generated 
     const spec = { clusterIP: "None", selector: { app: "a" }, ports: [{ port: 80 }] };
     await client.create(Service, { metadata: { namespace, name, labels: { role: name } }, spec });
   }
-  const flags = ["--managed-by", "cli.test", "--selector", "role=chosen", "-n", namespace];
+  const flags = ["--managed-by", "cli.test", "--serves", "role=chosen", "-n", namespace];
   const run = startKeelson(["endpointslices", ...flags, ...(await kubeconfigFor(config))]);
   const served = async () =>
     (await client.list(EndpointSlice, { namespace })).map(({ metadata }) => metadata.ownerReferences[0].name);
@@ -192,14 +194,9 @@ test("the server accepts every object, with awkward text unchanged, in a restric
 
 test("the WebApp example takes its tour with only the generated RBAC", async () => {
   const namespace = await cluster.namespace();
-  const { stdout } = await keelson([
-    "manifests",
-    "examples/webapp/operator.ts",
-    "--name",
-    "webapp",
-    "-n",
-    namespace,
-  ]);
+  const cwd = await project();
+  await cp(join(root, "examples/webapp"), join(cwd, "src"), { recursive: true });
+  const { stdout } = await keelson(["manifests", "--name", "webapp", "-n", namespace], { cwd });
   const config = await deploy(cluster, objectsIn(stdout), namespace);
   await runAs(cluster.config, { namespace }, pretendWorkloads(cluster));
   const { manager, refusals } = await runAs(

@@ -1,14 +1,17 @@
+import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { readFile, writeFile } from "node:fs/promises";
+import { readFile, rename, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { Client, defineKind, loadConfig } from "keelson";
 import { ConfigMap, CustomResourceDefinition, ValidatingWebhookConfiguration } from "keelson/kinds";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { keelson, project, startKeelson, startMs } from "./support.js";
+import { keelson, project, startKeelson } from "./built.js";
 
 const cluster = useCluster();
-vi.setConfig({ testTimeout: 3 * startMs });
+// A limit for a hang. One test starts a control plane and three generations.
+vi.setConfig({ testTimeout: 300_000 });
 
 const operator = (group: string) => `
 import { Client, defineController, defineResource } from "keelson";
@@ -46,6 +49,11 @@ export const farewell = {
 };
 `;
 const word = (text: string) => `export const word = "${text}";`;
+/** In one step, so that a stall cannot show the watcher half a save. */
+async function save(cwd: string, source: string) {
+  await writeFile(join(cwd, "draft"), source);
+  await rename(join(cwd, "draft"), join(cwd, "word.ts"));
+}
 const noteIn = (group: string) => defineKind({ apiVersion: `${group}/v1`, kind: "Note" });
 
 test("dev uses a cluster of its own, reloads on save, survives a syntax error and cleans up", async () => {
@@ -69,12 +77,12 @@ test("dev uses a cluster of its own, reloads on save, survives a syntax error an
   await client.create(memoAt("v1"), { metadata: { name: "a" }, spec: { text: "take" } });
   expect(await converted()).toBe("take one");
 
-  await writeFile(join(cwd, "word.ts"), "export const = ;");
+  await save(cwd, "export const = ;");
   await dev.says(/word\.ts:1:\d+[^]*The last good version is still running/);
   await create("b");
   await expect.poll(() => data("b")).toMatchObject({ word: "one" });
 
-  await writeFile(join(cwd, "word.ts"), word("two"));
+  await save(cwd, word("two"));
   await dev.says(/drained one[^]*Reloaded/);
   await expect.poll(() => data("a")).toMatchObject({ word: "two" });
   await expect(create("bad")).rejects.toThrow("a bad name");
@@ -105,10 +113,25 @@ test("dev on a named cluster registers no webhook, and stays there when the curr
   expect(await cluster.client.get(ValidatingWebhookConfiguration, "demo")).toBeUndefined();
 
   await writeFile(join(cwd, "kubeconfig"), JSON.stringify({ ...access, "current-context": "another" }));
-  await writeFile(join(cwd, "word.ts"), word("two"));
+  await save(cwd, word("two"));
   await dev.says(/Reloaded/);
   await expect
     .poll(async () => (await cluster.client.get(ConfigMap, { namespace, name: "bad" }))?.data)
     .toMatchObject({ word: "two", server: cluster.config.server });
   expect((await dev.stop()).code).toBe(0);
+});
+
+test("dev takes the inspector's port from the module, unless the flag gives one", async () => {
+  const holder = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => void holder.close());
+  await once(holder, "listening");
+  const { port } = holder.address();
+  const cwd = await project({
+    "operator.js": `export const managerOptions = { inspector: { port: ${port} } }; export function setup() {}`,
+  });
+  const dev = (...flags) => startKeelson(["dev", "--kubeconfig", cluster.kubeconfigPath, ...flags], { cwd });
+
+  const [outcome] = await dev().says(/Running|The operator has stopped/);
+  expect(outcome).toBe("The operator has stopped");
+  await dev("--inspector-port=0").says(/Running/);
 });

@@ -60,7 +60,7 @@ test("a controller's own account writes, and the manager only watches and asks f
   const parts = [
     defineController({ name: "a", for: Deployment, serviceAccount: "writer", permissions, reconcile }),
   ];
-  const lines = await granted({ parts }, { namespace: "ops", leaderElect: false });
+  const lines = await granted({ parts }, { namespace: "ops", leaderElection: false });
   expect(lines.filter((line) => !line.includes("events"))).toEqual([
     "demo ops deployments: list,watch",
     "demo ops serviceaccounts/token=writer: create",
@@ -115,7 +115,7 @@ test("what setup adds counts, and a controller that is off does not", async () =
   };
   const parts = [defineController({ name: "off", for: Secret, reconcile })];
   const permissions = [{ apiGroups: ["parts.example.com"], resources: ["*"], verbs: ["watch"] }];
-  const lines = await granted({ parts, setup, permissions }, { controllers: ["*", "-off"] });
+  const lines = await granted({ parts, setup, permissions }, { enabled: ["*", "-off"] });
   const watched = lines.filter((line) => line.includes("watch")).map((line) => line.split(/:? /)[2]);
   expect(watched).toEqual(["*", "deployments", "nodes", "pods", "configmaps"]);
 });
@@ -172,6 +172,6 @@ test("what cannot be known or would be unsafe is refused", async () => {
   });
   await expect(granted(forKind({}))).rejects.toThrow(/a\.io\/v1 Mouse, whose plural .* Give defineKind/);
   await expect(granted(forKind({ plural: "mice" }), { namespace: "ops" })).rejects.toThrow(/whose scope/);
-  await expect(granted({}, { leaderElect: false, replicas: 2 })).rejects.toThrow(/would fight/);
+  await expect(granted({}, { leaderElection: false, replicas: 2 })).rejects.toThrow(/would fight/);
   await expect(granted({ setup: ({ client }) => client.list(Pod) })).rejects.toThrow(/setup must not call/);
 });

@@ -4,8 +4,9 @@ import { expect, onTestFinished, test } from "vitest";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { issueCertificate } from "../../src/webhook/certificates/issue.js";
 import { useCluster } from "../support/cluster.js";
+import { project, startKeelson } from "./built.js";
 import { apply } from "./deploy.js";
-import { operatorOf, project, startKeelson } from "./support.js";
+import { operatorOf } from "./support.js";
 
 const cluster = useCluster();
 

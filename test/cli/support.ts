@@ -1,19 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
-import { createRequire } from "node:module";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
-import { expect, onTestFinished } from "vitest";
+import { fileURLToPath } from "node:url";
+import { expect, onTestFailed, onTestFinished } from "vitest";
 import { parseAllDocuments } from "yaml";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
-
-/** A limit for a hang. From source, each process compiles keelson anew, which is slow on a busy machine. */
-export const startMs = 100_000;
-
-const tsx = pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href;
 
 /** Starts a program that can find no cluster unless it is given one. It is ended with the test. */
 export function start(command: string, args: string[], { cwd = root, env = {}, input = "" } = {}) {
@@ -36,28 +30,16 @@ export function start(command: string, args: string[], { cwd = root, env = {}, i
     return ended;
   };
   onTestFinished(async () => void (await stop()));
+  onTestFailed(() => console.error(`${[command, ...args].join(" ")}\n${output.stderr}`));
+  /** Waits for as long as the program runs, so only the test's own limit applies. */
   const says = async (pattern: RegExp) => {
-    await expect
-      .poll(() => child.exitCode !== null || pattern.test(output.stderr), { timeout: startMs })
-      .toBe(true)
-      .catch(() => {});
+    let isRunning = true;
+    while (isRunning && !pattern.test(output.stderr))
+      isRunning = await Promise.race([once(child.stderr, "data").then(() => true), ended.then(() => false)]);
     expect(output.stderr).toMatch(pattern);
     return pattern.exec(output.stderr);
   };
   return { output, ended, stop, says };
-}
-
-/** The command, from source. */
-export function startKeelson(args: string[], options: Parameters<typeof start>[2] = {}) {
-  const env = { TSX_TSCONFIG_PATH: join(root, "test/cli/tsconfig.source.json"), ...options.env };
-  return start(process.execPath, ["--import", tsx, join(root, "src/cli/bin.ts"), ...args], {
-    ...options,
-    env,
-  });
-}
-
-export function keelson(...call: Parameters<typeof startKeelson>) {
-  return startKeelson(...call).ended;
 }
 
 export async function temporaryFolder(files: Record<string, string> = {}): Promise<string> {
@@ -67,14 +49,6 @@ export async function temporaryFolder(files: Record<string, string> = {}): Promi
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), content);
   }
-  return folder;
-}
-
-/** A project named "demo" that borrows this repository's packages. */
-export async function project(files: Record<string, string> = {}): Promise<string> {
-  const manifest = JSON.stringify({ name: "@acme/demo", version: "1.2.3", type: "module" });
-  const folder = await temporaryFolder({ "package.json": manifest, ...files });
-  await symlink(join(root, "node_modules"), join(folder, "node_modules"));
   return folder;
 }
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { generateTypes } from "../../src/cli/types/generate.js";
 import { defineResource } from "../../src/resource/define-resource.js";
 import { useCluster } from "../support/cluster.js";
-import { keelson } from "./support.js";
+import { keelson } from "./built.js";
 
 const cluster = useCluster();
 

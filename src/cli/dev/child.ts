@@ -41,7 +41,7 @@ async function develop({ module, flags, isLocal }: Assignment, signal: AbortSign
   const impersonate = { user: `system:serviceaccount:${config.namespace}:${name}` };
   const manager = new Manager({
     ...options,
-    inspector: { ...options.inspector, port: inspectorPort },
+    inspector: { port: inspectorPort ?? options.inspector?.port ?? 0 },
     config: rbac.length > 0 ? { ...config, user: { ...config.user, impersonate } } : config,
   });
   await using server = isLocal && webhooks.length > 0 ? webhookServer({ webhooks, port: 0 }) : undefined;

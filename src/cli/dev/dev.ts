@@ -29,7 +29,7 @@ async function reloadOnSave(module: string, flags: DevFlags, target: Target, sig
   let saved = deferred();
   await watchSaves(projectFolderOf(module), module, () => saved.resolve(), signal);
   const interrupted = whenAborted(signal);
-  const reports = new Reports(target, flags.inspectorPort ?? 0, signal);
+  const reports = new Reports(target, flags.inspectorPort, signal);
   let current: Generation | undefined;
 
   while (!signal.aborted) {
@@ -61,14 +61,14 @@ async function reloadOnSave(module: string, flags: DevFlags, target: Target, sig
 /** What outlives a generation. */
 class Reports {
   /** Kept, so that an open page and `keelson why` go on working. */
-  inspectorPort: number;
+  inspectorPort: number | undefined;
   readonly #target: Target;
   readonly #signal: AbortSignal;
   #crds = "";
   #noticing = Promise.resolve();
   #hasStarted = false;
 
-  constructor(target: Target, inspectorPort: number, signal: AbortSignal) {
+  constructor(target: Target, inspectorPort: number | undefined, signal: AbortSignal) {
     this.#target = target;
     this.inspectorPort = inspectorPort;
     this.#signal = signal;

@@ -10,7 +10,8 @@ export interface Assignment {
 
 /** Sent once its predecessor has drained. To stop a generation, the channel is closed. */
 export interface Go {
-  readonly inspectorPort: number;
+  /** Absent for the first generation, unless the flag was given. */
+  readonly inspectorPort: number | undefined;
 }
 
 export type Report =

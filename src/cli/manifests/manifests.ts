@@ -24,13 +24,13 @@ export async function manifests(module: string | undefined, flags: ManifestFlags
 export async function manifestsFor(operator: Operator, given: ManifestFlags): Promise<Manifest[]> {
   const { name, version = "latest" } = operator;
   const isSharded = Boolean(given.shards ?? operator.options.sharding);
-  const flags = { ...given, name, leaderElect: given.leaderElect ?? (isSharded ? undefined : true) };
+  const flags = { ...given, name, leaderElection: given.leaderElection ?? (isSharded ? undefined : true) };
   const options = managerOptionsFor(operator, flags);
   const hasLease = Boolean(options.leaderElection ?? options.sharding);
   // A tag cannot hold the "+" of a version's build number.
   const { image = `${name}:${version.replace("+", "_")}`, replicas = hasLease ? 2 : 1 } = flags;
   if (replicas > 1 && !hasLease) {
-    throw new UsageError("Replicas with no Lease would fight. Drop --no-leader-elect, or add --shards.");
+    throw new UsageError("Replicas with no Lease would fight. Drop --no-leader-election, or add --shards.");
   }
   const account = { name, namespace: flags.namespace ?? `${name}-system` };
   const needs = await needsOf(operator, options, account);
@@ -56,18 +56,18 @@ export async function manifestsFor(operator: Operator, given: ManifestFlags): Pr
 
 /** The flags under which `keelson run` does what the RBAC allows. */
 function runArguments(flags: ManifestFlags): string[] {
-  const { name, namespace, watch, controllers, shards, shardBy, allNamespaces, leaderElect } = flags;
+  const { name, namespace, watch, enabled, shards, shardBy, allNamespaces, leaderElection } = flags;
   const valued = {
     name,
     namespace,
     watch: watch?.join(),
-    controllers: controllers?.join(),
+    enabled: enabled?.join(),
     shards,
     "shard-by": shardBy,
   };
   return [
     ...Object.entries(valued).flatMap(([flag, value]) => (value === undefined ? [] : `--${flag}=${value}`)),
     ...(allNamespaces ? ["--all-namespaces"] : []),
-    ...(leaderElect === undefined ? [] : [leaderElect ? "--leader-elect" : "--no-leader-elect"]),
+    ...(leaderElection === undefined ? [] : [leaderElection ? "--leader-election" : "--no-leader-election"]),
   ];
 }

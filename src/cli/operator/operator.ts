@@ -56,15 +56,16 @@ export async function loadOperator(module: string | undefined, name: string | un
       `${path} exports a webhook server. Export the webhooks instead, and they are served.`,
     );
   }
-  const resources = onePerCrd(values.filter(isResource));
+  const webhooks = values.filter((value) => value instanceof Webhook);
+  const converted = webhooks.flatMap(({ registration }) =>
+    registration.type === "convert" ? registration.resource : [],
+  );
+  const resources = onePerCrd([...values.filter(isResource), ...converted]);
   const operator = {
     name: name ?? (nameFrom(project.name ?? basename(folder)) || "operator"),
     version: project.version,
     resources,
-    webhooks: withConverters(
-      values.filter((value) => value instanceof Webhook),
-      resources,
-    ),
+    webhooks: withConverters(webhooks, resources),
     parts: values.filter(isPart),
     options: managerOptions,
     permissions,

@@ -16,21 +16,21 @@ export function managerOptionsFor(
   { name, options }: Pick<Operator, "name" | "options">,
   flags: OperatorFlags & ReplicaFlags & PortFlags,
 ): ManagerOptions {
-  const { leaderElect, shards, shardBy, metricsPort, healthPort, inspectorPort, host } = flags;
+  const { leaderElection, shards, shardBy, metricsPort, healthPort, inspectorPort, host } = flags;
   if (shardBy && !shards && !options.sharding) throw new UsageError("--shard-by needs --shards.");
   return {
     ...options,
     namespace: flags.allNamespaces ? undefined : (flags.watch ?? flags.namespace ?? options.namespace),
-    enabled: flags.controllers ?? options.enabled,
-    ...(leaderElect !== undefined && {
-      leaderElection: leaderElect ? (options.leaderElection ?? { name }) : undefined,
+    enabled: flags.enabled ?? options.enabled,
+    ...(leaderElection !== undefined && {
+      leaderElection: leaderElection ? (options.leaderElection ?? { name }) : undefined,
     }),
     ...((shards ?? shardBy) && {
       sharding: { name, ...options.sharding, ...(shards && { shards }), ...(shardBy && { by: shardBy }) },
     }),
     metrics: listening(options.metrics, metricsPort, host),
     health: listening(options.health, healthPort, host),
-    ...(inspectorPort !== undefined && { inspector: { ...options.inspector, port: inspectorPort } }),
+    ...(inspectorPort !== undefined && { inspector: { port: inspectorPort } }),
   };
 }
 

@@ -1,6 +1,5 @@
 import type { Client } from "../../client/client.js";
 import { UsageError } from "../../core/errors.js";
-import { checkOptions } from "../../core/options.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
 import { printModule, type ExportedKind } from "./print-module.js";
 import { readInput, readPath, type Input } from "./read-files.js";
@@ -8,14 +7,13 @@ import { servedKindsIn, type ServedKind } from "./served-kinds.js";
 
 export interface GenerateTypesOptions {
   /** Files and folders. `-` stands for `stdin`. */
-  readonly paths?: readonly string[] | undefined;
+  readonly paths: readonly string[];
   /** Default: the process's standard input. */
   readonly stdin?: Input | undefined;
   /** Also read the CRDs of this client's cluster. */
   readonly client?: Pick<Client, "list"> | undefined;
   /** Keep only these: groups, kinds, or CRD names such as `certificates.cert-manager.io`. Default: all. */
   readonly only?: readonly string[] | undefined;
-  readonly signal?: AbortSignal | undefined;
 }
 
 export interface GeneratedTypes {
@@ -28,23 +26,20 @@ export interface GeneratedTypes {
 
 /** Typed kinds for CRDs. Rejects with a UsageError or ConfigError that is fit to print if the input is bad. */
 export async function generateTypes(options: GenerateTypesOptions): Promise<GeneratedTypes> {
-  checkOptions("generateTypes", options, ["paths", "stdin", "client", "only", "signal"]);
-  const { paths = [], client, only = [], signal } = options;
+  const { paths, client, only = [] } = options;
   const found: ServedKind[] = [];
   const emptyPaths: string[] = [];
   for (const path of new Set(paths)) {
-    const kinds = await (path === "-" ? readInput(options.stdin ?? process.stdin) : readPath(path, signal));
+    const kinds = await (path === "-" ? readInput(options.stdin ?? process.stdin) : readPath(path));
     if (kinds.length === 0) emptyPaths.push(path);
     found.push(...kinds);
   }
-  if (client)
-    found.push(...servedKindsIn(await client.list(CustomResourceDefinition, { signal }), "the cluster"));
+  if (client) found.push(...servedKindsIn(await client.list(CustomResourceDefinition), "the cluster"));
 
   const places = [
     ...paths.map((path) => (path === "-" ? "standard input" : path)),
     ...(client ? ["the cluster"] : []),
   ];
-  if (places.length === 0) throw new UsageError("Name the files, folders or cluster to read CRDs from.");
   if (found.length === 0) {
     throw new UsageError(
       `There is no CustomResourceDefinition with a served version in ${places.join(", ")}.`,

@@ -10,11 +10,10 @@ export type Input = string | AsyncIterable<string | Uint8Array>;
 const maxBytes = 64 * mebibyte;
 
 /** Reads a file, or every manifest in and below a folder. */
-export async function readPath(path: string, signal: AbortSignal | undefined): Promise<ServedKind[]> {
+export async function readPath(path: string): Promise<ServedKind[]> {
   const isFolder = (await stat(path).catch(() => undefined))?.isDirectory() ?? false;
   const found: ServedKind[] = [];
   for (const file of isFolder ? await manifestsIn(path) : [path]) {
-    signal?.throwIfAborted();
     const bytes = await readIfPresent(file, maxBytes);
     if (!bytes) throw new UsageError(`Cannot read ${file}: there is no such file or folder. Check the path.`);
     // A folder may hold anything, such as templates, and only its CRDs need to be readable.

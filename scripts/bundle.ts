@@ -1,0 +1,30 @@
+import { fileURLToPath } from "node:url";
+import { buildSync } from "esbuild";
+
+/**
+ * Writes the package's JavaScript. It is bundled, because loading some 200 small modules takes Node twice as long.
+ * All the entries are built together, so they share one copy of each class.
+ */
+export function bundle(outdir: string): void {
+  buildSync({
+    absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
+    entryPoints: {
+      index: "src/index.ts",
+      "kinds/index": "src/kinds/index.ts",
+      "webhook/index": "src/webhook/index.ts",
+      "endpointslice/index": "src/endpointslice/index.ts",
+      "testing/index": "src/testing/index.ts",
+      "cli/bin": "src/cli/bin.ts",
+      // `keelson dev` forks this from the folder of its own chunk.
+      "lib/child": "src/cli/dev/child.ts",
+    },
+    outdir,
+    chunkNames: "lib/[name]-[hash]",
+    bundle: true,
+    splitting: true,
+    packages: "external",
+    format: "esm",
+    platform: "node",
+    target: "node20.19",
+  });
+}
