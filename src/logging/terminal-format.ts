@@ -44,9 +44,9 @@ function joined(values: readonly unknown[], separator: string): string {
 
 function framesOf(err: unknown): string[] {
   if (!isRecord(err) || !bugTypes.includes(err.type) || typeof err.stack !== "string") return [];
-  // The stack starts with the message, whose lines must not pass for frames.
-  const stack = typeof err.message === "string" ? err.stack.replace(err.message, "") : err.stack;
-  return stack.match(/^ +at .*/gm) ?? [];
+  // The stack repeats the messages of the error and its causes, whose lines must not pass for frames.
+  const message = typeof err.message === "string" ? err.message : "";
+  return (err.stack.match(/^ +at .*/gm) ?? []).filter((line) => !message.includes(line));
 }
 
 /** Text from the cluster must not move the cursor, forge a line or reorder one. */

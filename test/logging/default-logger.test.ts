@@ -61,11 +61,14 @@ test.each([true, false])("control characters are escaped in every place (termina
   else expect(JSON.parse(lines[0]).msg).toBe(text);
 });
 
-test("a bug shows its frames, and a message cannot forge one", () => {
-  const { log, lines } = open({ isTTY: true });
-  log.error({ err: new TypeError("bad\n    at forged") }, "Failed");
-  expect(lines[0].split("\n")[1]).toMatch(/^ +at .*default-logger\.test/);
-});
+test.each([{}, { cause: new Error("why") }])(
+  "a bug shows its frames, and a message cannot forge one: %$",
+  (options) => {
+    const { log, lines } = open({ isTTY: true });
+    log.error({ err: new TypeError("bad\n    at forged", options) }, "Failed");
+    expect(lines[0].split("\n")[1]).toMatch(/^ +at .*default-logger\.test/);
+  },
+);
 
 test("fields may have any name and type", () => {
   const { log, texts } = open({ isTTY: true, colours: false });
