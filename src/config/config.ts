@@ -1,5 +1,6 @@
 /** A program that prints an ExecCredential, as in a kubeconfig's `exec`. */
 export interface ExecPlugin {
+  /** `client.authentication.k8s.io/v1`, or `v1beta1` of that group. */
   readonly apiVersion: string;
   /** Run without a shell. A bare name is looked up on PATH. */
   readonly command: string;
@@ -26,6 +27,7 @@ export interface Impersonation {
 
 /** Who we are. Each `…File` is reread when it is rotated. `cert` and `key` win over their files. */
 export interface User {
+  /** A bearer token. It is never refreshed. */
   readonly token?: string | undefined;
   /** Wins over `token` once it can be read. */
   readonly tokenFile?: string | undefined;
@@ -35,6 +37,7 @@ export interface User {
   /** The client certificate's key, as PEM text. */
   readonly key?: string | undefined;
   readonly keyFile?: string | undefined;
+  /** For basic authentication, with `password`. */
   readonly username?: string | undefined;
   readonly password?: string | undefined;
   /** Not run if there is a token, a password or a client certificate. */

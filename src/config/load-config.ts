@@ -1,8 +1,9 @@
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
+import { abortable } from "../core/async.js";
 import { UsageError } from "../core/errors.js";
 import { isRecord } from "../core/json.js";
-import { checkOptions } from "../core/options.js";
+import { type CallOptions, checkOptions, checkSignal } from "../core/options.js";
 import { checkConfig } from "./check-config.js";
 import { type Config, ConfigError, type ConfigSource, type Environment } from "./config.js";
 import { showPath } from "./files.js";
@@ -12,7 +13,7 @@ import { inClusterConfig, podNamespace, serviceAccountFolder, whyNotInCluster } 
 import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig/kubeconfig.js";
 import { parseServer } from "./server-url.js";
 
-export interface LoadConfigOptions {
+export interface LoadConfigOptions extends CallOptions {
   /** The path of the one file to read. Default: KUBECONFIG's files, else ~/.kube/config, else the pod's. */
   readonly kubeconfig?: string | undefined;
   /** The context to use. Default: the kubeconfig's `current-context`. */
@@ -41,11 +42,18 @@ export async function resolveConfig(source: ConfigSource | undefined): Promise<C
 }
 
 export async function loadConfigIn(around: Surroundings, options: LoadConfigOptions = {}): Promise<Config> {
-  checkOptions("loadConfig", options, ["kubeconfig", "context"]);
-  for (const [name, value] of Object.entries(options)) {
+  checkOptions("loadConfig", options, ["kubeconfig", "context", "signal"]);
+  const { signal, ...texts } = options;
+  for (const [name, value] of Object.entries(texts)) {
     if (value !== undefined && typeof value !== "string")
       throw new UsageError(`loadConfig: ${name} must be a string.`);
   }
+  checkSignal(signal);
+  signal?.throwIfAborted();
+  return abortable(findCluster(around, options), signal);
+}
+
+async function findCluster(around: Surroundings, options: LoadConfigOptions): Promise<Config> {
   const { env, serviceAccountFolder: folder } = around;
   const paths = candidatePaths(around, options);
   const files: Kubeconfig[] = [];

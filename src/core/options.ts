@@ -40,6 +40,12 @@ export function checkBoolean(where: string, name: string, value: unknown): void 
   throw new UsageError(`${where}: ${name} must be true or false.`);
 }
 
+/** Accepts `undefined`. The usual mistake is to pass the AbortController. */
+export function checkSignal(signal: unknown): void {
+  if (signal === undefined || signal instanceof EventTarget) return;
+  throw new UsageError("signal must be an AbortSignal, such as an AbortController's signal.");
+}
+
 export function checkFunction(where: string, name: string, value: unknown): void {
   if (typeof value !== "function") throw new UsageError(`${where}: ${name} must be a function.`);
 }

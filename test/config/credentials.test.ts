@@ -1,6 +1,6 @@
 import { readFile, rm } from "node:fs/promises";
 import { inspect } from "node:util";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ConfigError } from "../../src/config/config.js";
 import { openCredentials } from "../../src/config/credentials/open-credentials.js";
 import { makeAuthority } from "../support/certificates.js";
@@ -183,6 +183,17 @@ describe("an exec plugin", () => {
     expect(inspect(error, { depth: null })).not.toContain("s3cret");
     expect(clock.pendingTimers).toBe(0);
   });
+
+  test.each(["keelson-no-such-plugin.CMD", "keelson-no-such-plugin.bat", "keelson-no-such-plugin"])(
+    "on Windows, %s is pointed to cmd.exe",
+    async (command) => {
+      const platform = vi.spyOn(process, "platform", "get").mockReturnValue("win32");
+      onTestFinished(() => platform.mockRestore());
+      await expect(shell("", { command }).authorization()).rejects.toThrow(
+        /\.cmd or \.bat.*command: cmd\.exe/,
+      );
+    },
+  );
 
   test("is killed at its deadline", async () => {
     const { clock, authorization, isRunning } = await hungPlugin();

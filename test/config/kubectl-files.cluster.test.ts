@@ -111,6 +111,7 @@ const accepted = {
     user: "token: \"a\\\nb\nc\"\n    as: 'it''s\nme'\n    as-groups: [g]",
   }),
   "a block that ends the file": `${file()}users:\n- name: u\n  user:\n    token: |\n      abc`,
+  "a boolean tag": file({ cluster: 'insecure-skip-tls-verify: !!bool "true"' }),
   "a binary tag": file({ user: `token: !!binary ${base64("abc")}` }),
   "a broken user that is not in use": file({ users: "- {name: v, user: {client-certificate: /missing}}" }),
 };

@@ -92,10 +92,23 @@ describe("finding a cluster", () => {
     await expect(box.load({ context: "prod" }, podEnv)).rejects.toThrow('names "prod"');
   });
 
+  test("gives up when its signal aborts", async () => {
+    const box = await sandbox();
+    const path = await box.write("config", kubeconfig(at(1)));
+    const stop = new AbortController();
+    const load = () => box.load({ kubeconfig: path, signal: stop.signal });
+    expect(await load()).toMatchObject(at(1));
+    const loading = load();
+    stop.abort(new Error("stopped"));
+    await expect(loading).rejects.toThrow("stopped");
+    await expect(load()).rejects.toThrow("stopped");
+  });
+
   test("refuses unknown and mistyped options", async () => {
     const box = await sandbox();
     await expect(box.load({ kubeConfig: "x" })).rejects.toThrow('unknown option "kubeConfig"');
     await expect(box.load({ kubeconfig: {} })).rejects.toThrow(UsageError);
+    await expect(box.load({ signal: new AbortController() })).rejects.toThrow("must be an AbortSignal");
   });
 });
 

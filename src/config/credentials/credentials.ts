@@ -1,3 +1,5 @@
+import type { CallOptions } from "../../core/options.js";
+
 /** PEM text for a connection. The object is replaced only when its content changes. */
 export interface TlsMaterial {
   readonly ca?: string | undefined;
@@ -16,10 +18,10 @@ export interface Credential {
 /** A source of credentials that keeps them fresh. It holds no timer, so it needs no closing. */
 export interface Credentials {
   /** Concurrent calls share one refresh. */
-  current(options?: { signal?: AbortSignal | undefined }): Promise<Credential>;
+  current(options?: CallOptions): Promise<Credential>;
   /**
    * Reports a 401 or a failed TLS handshake, so that files are reread and plugins run again.
    * Resolves to whether there is now a different credential, worth one more try.
    */
-  rejected(credential: Credential, options?: { signal?: AbortSignal | undefined }): Promise<boolean>;
+  rejected(credential: Credential, options?: CallOptions): Promise<boolean>;
 }

@@ -1,6 +1,7 @@
 import type { Clock } from "../../core/clock.js";
 import { jsonEqual } from "../../core/json.js";
 import type { Logger } from "../../core/logger.js";
+import type { CallOptions } from "../../core/options.js";
 import type { Config, ExecPlugin } from "../config.js";
 import type { Credential, Credentials } from "./credentials.js";
 import { type ExecCredential, fetchExecCredential } from "./exec-credential.js";
@@ -16,8 +17,6 @@ interface Dependencies {
   readonly clock: Clock;
   readonly logger: Logger;
 }
-
-type Wait = { signal?: AbortSignal | undefined } | undefined;
 
 /** What the Config holds or names, as opposed to what a plugin prints. */
 interface Stored {
@@ -48,12 +47,12 @@ class RefreshingCredentials implements Credentials {
     this.#logger = logger;
   }
 
-  current(options?: Wait): Promise<Credential> {
+  current(options?: CallOptions): Promise<Credential> {
     if (this.#latest && !this.#filesAreDue() && !this.#duePlugin()) return Promise.resolve(this.#latest);
     return this.#refresh.join(options?.signal);
   }
 
-  async rejected(credential: Credential, options?: Wait): Promise<boolean> {
+  async rejected(credential: Credential, options?: CallOptions): Promise<boolean> {
     // A late rejection of an older credential says nothing about its successor.
     if (credential === this.#latest) {
       this.#rereadAt = -Infinity;

@@ -16,13 +16,18 @@ export interface PluginRun {
   readonly signal: AbortSignal;
 }
 
+const batchRemedy =
+  'To run a .cmd or .bat file, write "command: cmd.exe", and begin args with "/c" and the file\'s path.';
+
 /** Node's own errors carry the arguments, which may be secret, so only their code is passed on. */
 function startFailure({ installHint }: ExecPlugin, error: unknown): string {
   const { code = "an unknown error" } = error as NodeJS.ErrnoException;
   if (code !== "ENOENT") return `could not be started (${code}). Check its permissions and arguments.`;
   // A kubeconfig must not be able to send escape codes to a terminal.
   const hint = installHint?.replace(/[^\P{C}\t\n]/gu, "").trim();
-  return `was not found. ${hint ?? "Install it, or correct the command or PATH."}`;
+  const problem = `was not found. ${hint ?? "Install it, or correct the command or PATH."}`;
+  // Node's search of PATH passes over batch files, where kubectl's finds them.
+  return process.platform === "win32" ? `${problem} ${batchRemedy}` : problem;
 }
 
 /** Runs an exec plugin to its end and returns what it printed. Its stderr is ours. */
@@ -33,6 +38,10 @@ export async function runPlugin(
   const { spawn } = await import("node:child_process");
   signal.throwIfAborted();
   const failure = (problem: string) => new ConfigError(`The exec plugin ${plugin.command} ${problem}`);
+  // Node refuses them, because cmd.exe would read the arguments as commands.
+  if (process.platform === "win32" && /\.(cmd|bat)$/i.test(plugin.command)) {
+    throw failure(`needs a shell, and plugins run without one. ${batchRemedy}`);
+  }
   const start = () => {
     try {
       return spawn(plugin.command, plugin.args ?? [], {

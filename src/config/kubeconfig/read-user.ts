@@ -1,6 +1,6 @@
 import { resolve, sep } from "node:path";
-import { isRecord } from "../../core/json.js";
 import type { ExecPlugin, Impersonation, User } from "../config.js";
+import { expiryOf } from "../credentials/token-expiry.js";
 import type { Field } from "../field.js";
 import { byName, type Entry } from "./kubeconfig.js";
 
@@ -14,7 +14,7 @@ const providerReplacements = new Map([
   ["openstack", "client-keystone-auth"],
 ]);
 
-export function readPath({ body, folder }: Entry, key: string): string | undefined {
+function readPath({ body, folder }: Entry, key: string): string | undefined {
   const path = body.get(key).text();
   return path && resolve(folder, path);
 }
@@ -115,17 +115,9 @@ function readProviderToken(provider: Field, staticToken: string | undefined): st
   if (name !== "oidc") return provider.fail(`"${name}" is not supported. ${remedy}`);
   const token = provider.get("config").get("id-token").text();
   if (staticToken) return staticToken;
-  if (token && expiryMs(token) > Date.now()) return token;
+  if (token && (expiryOf(token)?.getTime() ?? 0) > Date.now()) return token;
   return provider.fail(
-    `"oidc" has no id-token that is still valid, and keelson does not refresh one. ${remedy}`,
+    `"oidc" has no id-token that is still valid, and keelson does not refresh one. ${remedy} ` +
+      "For a short run, any kubectl call to this cluster stores a new token.",
   );
-}
-
-function expiryMs(jwt: string): number {
-  try {
-    const claims: unknown = JSON.parse(Buffer.from(jwt.split(".")[1] ?? "", "base64url").toString());
-    return isRecord(claims) && typeof claims.exp === "number" ? claims.exp * 1000 : 0;
-  } catch {
-    return 0;
-  }
 }

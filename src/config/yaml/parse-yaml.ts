@@ -6,6 +6,7 @@ import { decodeText } from "../files.js";
 import { indentContinuations, type YamlLibrary } from "./layout.js";
 import { resolvePlainScalar } from "./scalars.js";
 
+// These bound the memory and the stack, so that a wrong file is an error and not the end of the process.
 const maxValues = 500_000;
 const maxDepth = 200;
 const tagPrefix = "tag:yaml.org,2002:";
@@ -22,7 +23,11 @@ const syntaxAdvice: Partial<Record<Yaml.ErrorCode, string>> = {
   TAB_AS_INDENT: "Indent with spaces, not tabs.",
 };
 
-/** Reads the first document of a YAML or JSON text, to the values that kubectl would get. */
+/**
+ * Reads the first document of a YAML or JSON text. The library parses, and this builds the values, because its
+ * `toJS` would merge maps unlike kubectl, and lose the places that let an error point at a secret without quoting it.
+ * Each rule here has a case in test/config/kubectl-files.cluster.test.ts, which asks kubectl itself.
+ */
 export async function parseYaml(bytes: Buffer, source: string): Promise<Field> {
   // Under a bundler, a CommonJS package's exports are only on its default.
   const { default: yaml } = await import("yaml");
