@@ -54,6 +54,7 @@ export class Client {
     this.#ownsIdentity = state?.ownsIdentity ?? true;
   }
 
+  /** Finds out what the server serves. */
   get discovery(): Discovery {
     return this.#caller.discovery;
   }
@@ -91,6 +92,7 @@ export class Client {
     return watch(this.#caller, kind, options) as AsyncIterable<WatchEvent<Listed<K, MetadataOnly>>>;
   }
 
+  /** Throws a ConflictError with the reason `AlreadyExists` if the name is taken. */
   create<K extends Kind, Sub extends Subresource = undefined>(
     kind: K,
     object: NoInfer<Input<K, Sub>>,
@@ -108,6 +110,7 @@ export class Client {
     return typed(writeObject(this.#caller, "update", kind, object, options));
   }
 
+  /** Sends one of `{ merge }`, `{ json }` and `{ strategic }`. Only built-in kinds take the last. */
   patch<K extends Kind, Sub extends Subresource = undefined>(
     kind: K,
     ref: Ref | string,

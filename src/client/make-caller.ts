@@ -3,7 +3,7 @@ import { resolveConfig } from "../config/load-config.js";
 import { openCredentials } from "../config/credentials/open-credentials.js";
 import { systemClock, type Clock } from "../core/clock.js";
 import { UsageError } from "../core/errors.js";
-import { checkNumber, checkOptions } from "../core/options.js";
+import { checkBoolean, checkNumber, checkOptions } from "../core/options.js";
 import { defaultLogger } from "../logging/default-logger.js";
 import type { Caller, Sender } from "./caller.js";
 import { Discovery } from "./discovery/discovery.js";
@@ -94,6 +94,7 @@ function limiterFor(where: string, clock: Clock, { qps, burst }: Pick<ClientOpti
 function toAccount(given: string | ServiceAccountOptions): ServiceAccountOptions {
   const account = typeof given === "string" ? { name: given } : given;
   checkOptions("serviceAccount", account, ["name", "namespace", "create"]);
+  checkBoolean("serviceAccount", "create", account.create);
   segment("act as a service account", "name", account.name);
   if (account.namespace !== undefined) segment("act as a service account", "namespace", account.namespace);
   return account;

@@ -4,6 +4,7 @@ import type { Fields } from "../core/fields.js";
 import type { Instruments } from "../core/instruments.js";
 import type { Labels } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
+import type { CallOptions } from "../core/options.js";
 import type { WriteObserver } from "../core/writes.js";
 
 export interface ClientOptions {
@@ -15,7 +16,7 @@ export interface ClientOptions {
   readonly burst?: number | undefined;
   /** The deadline for each attempt. For a watch or a stream it ends when the headers come. Default: 60,000. */
   readonly timeoutMs?: number | undefined;
-  /** Default: `keelson/` and the Node.js version. */
+  /** Default: `keelson/node-` and the Node.js version. */
   readonly userAgent?: string | undefined;
   /** For writes that name none. Default: the server takes the user agent up to its first slash. */
   readonly fieldManager?: string | undefined;
@@ -28,6 +29,7 @@ export interface ClientOptions {
 }
 
 export interface ServiceAccountOptions {
+  /** The ServiceAccount's name. */
   readonly name: string;
   /** Default: the configuration's namespace. */
   readonly namespace?: string | undefined;
@@ -51,11 +53,6 @@ export interface DeriveOptions {
   readonly onWrite?: WriteObserver | undefined;
 }
 
-export interface CallOptions {
-  /** Ends the call, which then rejects with the signal's reason. */
-  readonly signal?: AbortSignal | undefined;
-}
-
 export interface GetOptions<Sub = string | undefined, MetadataOnly = boolean> extends CallOptions {
   /** Such as `status` or `scale`. */
   readonly subresource?: Sub | undefined;
@@ -66,7 +63,9 @@ export interface GetOptions<Sub = string | undefined, MetadataOnly = boolean> ex
 export interface SelectOptions extends CallOptions {
   /** Default: all namespaces for a read, and the configuration's namespace for `deleteAll`. */
   readonly namespace?: string | undefined;
+  /** A label selector. Default: every object. */
   readonly labels?: Labels | undefined;
+  /** A field selector, such as `{ "spec.nodeName": "a" }`. Default: every object. */
   readonly fields?: Fields | undefined;
 }
 
@@ -114,7 +113,7 @@ export interface ApplyOptions<Sub = string | undefined> extends WriteOptions<Sub
 interface DeletionOptions extends CallOptions {
   /** What becomes of dependents. Default: the kind's own, which is `Background` for most. */
   readonly propagationPolicy?: "Background" | "Foreground" | "Orphan" | undefined;
-  /** Default: the object's own. */
+  /** As in the API's DeleteOptions: whole seconds, and 0 deletes at once. Default: the object's own. */
   readonly gracePeriodSeconds?: number | undefined;
   /** Have the server check the deletion and delete nothing. Default: false. */
   readonly dryRun?: boolean | undefined;
@@ -131,8 +130,10 @@ export interface DeleteAllOptions extends DeletionOptions, SelectOptions {}
 export interface RequestOptions extends CallOptions {
   /** Default: GET. */
   readonly method?: string | undefined;
+  /** A list repeats its parameter, and `undefined` leaves it out. */
   readonly query?:
     Readonly<Record<string, string | number | boolean | readonly string[] | undefined>> | undefined;
+  /** Added to the client's own. They cannot replace its credentials. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
   /** A string or bytes go as they are, and anything else as JSON. */
   readonly body?: unknown;

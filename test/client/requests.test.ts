@@ -1,11 +1,21 @@
 import { describe, expect, test } from "vitest";
 import { Client } from "../../src/client/client.js";
 import { UsageError } from "../../src/core/errors.js";
+import { Secret } from "../../src/kinds/index.js";
 import { ManualClock } from "../support/manual-clock.js";
 import { recordingLogger } from "../support/recording-logger.js";
-import { answer, clientFor, collect, failure, recordWrites, refuse, serve, Thing, thing } from "./support.js";
-
-const ok = (_, response) => answer(response, 200, thing());
+import {
+  answer,
+  clientFor,
+  collect,
+  failure,
+  ok,
+  recordWrites,
+  refuse,
+  serve,
+  Thing,
+  thing,
+} from "./support.js";
 
 async function failingOnce(code, headers, options = {}) {
   const server = await serve((request, response, count) =>
@@ -78,6 +88,22 @@ describe("retries", () => {
     ]);
   });
 
+  test("modify does not make its change twice when a write that failed had happened", async () => {
+    let count = 0;
+    const server = await serve(({ method }, response, number) => {
+      if (method === "GET") return answer(response, 200, thing("a", { count }));
+      // The first write is stored and still times out, so that a copy of it conflicts.
+      if (number === 3) return refuse(response, 409);
+      count++;
+      if (number === 2) refuse(response, 504, now);
+      else answer(response, 200, thing("a", { count }));
+    });
+    const outcome = await clientFor(server.config)
+      .modify(Thing, "a", (object) => object.count++)
+      .catch((error) => error.code);
+    expect({ outcome, count }).toEqual({ outcome: 504, count: 1 });
+  });
+
   test("they stop after ten, and a watch has none", async () => {
     const server = await serve((_, response) => refuse(response, 429, now));
     const client = clientFor(server.config);
@@ -114,6 +140,15 @@ describe("an aborted write", () => {
     stop.abort(new Error("stopped"));
     expect((await write).message).toBe("stopped");
     expect(outcomes()).toEqual(["refused", "unknown"]);
+  });
+
+  test("does not wait for modify's callback", async () => {
+    const server = await serve(ok);
+    const stop = new AbortController();
+    const change = () => new Promise(() => stop.abort(new Error("stopped")));
+    await expect(
+      clientFor(server.config).modify(Thing, "a", change, { signal: stop.signal }),
+    ).rejects.toThrow("stopped");
   });
 });
 
@@ -191,6 +226,12 @@ describe("what the server says", () => {
     expect(JSON.stringify(error.status)).not.toContain("very-secret");
   });
 
+  test("an echo of a JSON Patch to a Secret is masked, whatever its keys are called", async () => {
+    const server = await serve((_, response) => refuse(response, 400, {}, { message: "denied: hunter2" }));
+    const json = [{ op: "add", path: "/stringData", value: { name: "hunter2" } }];
+    await expect(clientFor(server.config).patch(Secret, "a", { json })).rejects.toThrow("denied: [redacted]");
+  });
+
   test("a redirect is not followed", async () => {
     const server = await serve((_, response) => response.writeHead(302, { location: "/login" }).end());
     await expect(clientFor(server.config).get(Thing, "a")).rejects.toThrow(/Redirects are not followed/);
@@ -244,6 +285,19 @@ describe("bad input", () => {
     [(client) => client.patch(Thing, "a", { json: {} }), /exactly one of/],
     [(client) => client.request("/api/../x"), /expected a path/],
     [(client) => client.request("version"), /expected a path/],
+    [(client) => client.request("/x", { query: new URLSearchParams("a=b") }), /query must be a plain object/],
+    [(client) => client.request("/x", { query: { a: null } }), /query parameter "a"/],
+    [
+      (client) => client.request("/x", { headers: new Headers({ a: "b" }) }),
+      /headers must be a plain object/,
+    ],
+    [(client) => client.request("/x", { headers: { ":path": "/y" } }), /header ":path"/],
+    [(client) => client.request("/x", { headers: { a: "s3cret\n" } }), /header "a"(?!.*s3cret)/],
+    [(client) => client.request("/x", { method: "GET /y" }), /method must be/],
+    [(client) => client.list(Thing, { namespace: ["a", "b"] }), /the namespace is a list/],
+    [(client) => client.delete(Thing, "a", { dryRun: "false" }), /dryRun must be true or false/],
+    [(client) => client.apply(Thing, thing(), { fieldManager: "a", force: "no" }), /force must be true or/],
+    [async (client) => client.derive({ serviceAccount: { name: "a", create: "no" } }), /create must be true/],
   ])("is refused before any request: %$", async (call, message) => {
     const server = await serve(ok);
     await expect(call(clientFor(server.config))).rejects.toThrow(message);

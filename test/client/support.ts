@@ -38,7 +38,7 @@ export function refuse(response, code, headers = {}, more = {}) {
 }
 
 /** Listens on loopback until the test ends. */
-export async function listen(server) {
+export async function listen(server, host = "127.0.0.1") {
   const sockets = new Set();
   let accepted = 0;
   server.on("connection", (socket) => {
@@ -46,14 +46,25 @@ export async function listen(server) {
     sockets.add(socket);
     socket.on("error", () => undefined).on("close", () => sockets.delete(socket));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(0, host), "listening");
   const cut = () => sockets.forEach((socket) => socket.destroy());
-  const stop = () => {
+  onTestFinished(() => {
     server.close();
     cut();
-  };
-  onTestFinished(stop);
-  return { port: server.address().port, sockets, cut, stop, accepted: () => accepted };
+  });
+  return { port: server.address().port, sockets, cut, accepted: () => accepted };
+}
+
+/** A port that refuses connections. A closed server's would be free for another test to take, so we hold this one. */
+export async function refusingPort() {
+  const { port } = await listen(createTcpServer());
+  const holder = connect({ host: "127.0.0.1", port, localAddress: "127.0.0.1" });
+  onTestFinished(() => void holder.destroy());
+  await once(
+    holder.on("error", () => undefined),
+    "connect",
+  );
+  return holder.localPort;
 }
 
 /** A scripted server, for what a real one cannot be made to do. The handler also gets the request's number. */
@@ -83,7 +94,7 @@ export function clientFor(config, options = {}) {
 }
 
 /** Joins two sockets until either closes. */
-export function splice(near, port) {
+function splice(near, port) {
   const far = connect(port, "127.0.0.1");
   far.on("error", () => undefined).on("close", () => near.destroy());
   near.on("close", () => far.destroy());

@@ -15,6 +15,7 @@ import {
   ok,
   openWatch,
   recordWrites,
+  refusingPort,
   serve,
   started,
   Thing,
@@ -125,13 +126,12 @@ describe.each(["h2", "https", "http"])("over %s", (protocol) => {
   });
 
   test("a server that is down is named, and the write is certainly not made", async () => {
-    const server = await serve(ok, { protocol });
-    server.stop();
-    const client = clientFor(server.config);
+    const server = `${protocol === "http" ? "http" : "https"}://127.0.0.1:${await refusingPort()}`;
+    const client = clientFor({ server, namespace: "default" });
     const { outcomes } = recordWrites(client);
     const error = await failure(client.create(Thing, thing()));
     expect(error).toMatchObject({ name: "ConnectionError", code: "ECONNREFUSED" });
-    expect(error.message).toContain(`${server.config.server} is out of reach`);
+    expect(error.message).toContain(`${server} is out of reach`);
     expect(outcomes()).toEqual(["refused"]);
   });
 

@@ -108,11 +108,18 @@ test("a watch gives the changes after a version, and ends when its time is up", 
   const { resourceVersion } = (await client.create(Plain, { metadata: { name: "a" } })).metadata;
   await client.patch(Plain, "a", { merge: { text: "héllo 🌍" } });
   await client.delete(Plain, "a");
-  const options = { namespace, resourceVersion, timeoutMs: 2000 };
-  const [whole, slim] = await Promise.all([
-    collect(client.watch(Plain, options)),
-    collect(client.watch(Plain, { ...options, metadataOnly: true })),
-  ]);
+  const untilDeleted = async (metadataOnly) => {
+    const events = [];
+    for await (const event of client.watch(Plain, { namespace, resourceVersion, metadataOnly })) {
+      events.push(event);
+      if (event.type === "DELETED") break;
+    }
+    return events;
+  };
+  const [whole, slim] = await Promise.all([untilDeleted(false), untilDeleted(true)]);
+  expect(
+    await collect(client.watch(Plain, { namespace, resourceVersion, labels: "none", timeoutMs: 1 })),
+  ).toEqual([]);
   expect(whole.map(({ type, object }) => `${type} ${object.text}`)).toEqual([
     "MODIFIED héllo 🌍",
     "DELETED héllo 🌍",

@@ -146,3 +146,16 @@ test.each([
     ]);
   },
 );
+
+test("a 401 says so when an oidc provider's token has run out", async () => {
+  const { url } = await startServer({ tls, accepts: () => false });
+  const token = `e30.${Buffer.from('{"exp":4102444800}').toString("base64url")}.x`;
+  const user = { "auth-provider": { name: "oidc", config: { "id-token": token } } };
+  const { clock, call } = await clientFor(await sandbox(), { server: url, ...trust }, user);
+  await expect(call()).rejects.toThrow("does not accept these credentials");
+  clock.stall(Date.parse("2100-01-01T00:00:00Z") - clock.date());
+  const error = await call().catch((thrown) => thrown);
+  expect(error.code).toBe(401);
+  expect(error.message).toMatch(/expired at 2100-01-01T00:00:00Z.*kubectl oidc-login/);
+  expect(error.message).not.toContain(token);
+});

@@ -1,14 +1,14 @@
 import { execFile } from "node:child_process";
-import { once } from "node:events";
 import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { createSecureServer } from "node:http2";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import { Client } from "../../src/client/client.js";
 import { loadConfigIn } from "../../src/config/load-config.js";
-import { recordingLogger } from "../support/recording-logger.js";
+import { listen } from "../client/support.js";
+
+export { clientFor as connect } from "../client/support.js";
 
 export const base64 = (text) => Buffer.from(text).toString("base64");
 
@@ -45,25 +45,6 @@ export function kubeconfig(cluster, user = {}, context = {}) {
   };
 }
 
-export function connect(config, options = {}) {
-  const client = new Client({ config, logger: recordingLogger(), ...options });
-  onTestFinished(() => client.close());
-  return client;
-}
-
-/** Listens on loopback until the test ends. */
-export async function listen(server, host = "127.0.0.1") {
-  const sockets = new Set();
-  server.on("connection", (socket) => sockets.add(socket));
-  const dropConnections = () => sockets.forEach((socket) => socket.destroy());
-  await once(server.listen(0, host), "listening");
-  onTestFinished(() => {
-    server.close();
-    dropConnections();
-  });
-  return { port: server.address().port, dropConnections };
-}
-
 /** Answers every request with a ConfigMap, or with 401 unless `accepts`, and records who asked. */
 export async function startServer({ tls, host = "127.0.0.1", accepts = () => true } = {}) {
   const requests = [];
@@ -95,7 +76,7 @@ export async function startServer({ tls, host = "127.0.0.1", accepts = () => tru
   const server = tls
     ? createSecureServer({ allowHTTP1: true, requestCert: true, rejectUnauthorized: false, ...tls }, handle)
     : createServer(handle);
-  const { port, dropConnections } = await listen(server, host);
+  const { port, cut: dropConnections } = await listen(server, host);
   const url = `${tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`;
   return { url, port, requests, server, dropConnections };
 }

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Credential } from "../../config/credentials/credentials.js";
+import { expiredTokenRemedy } from "../../config/credentials/token-expiry.js";
 import { abortable, type LinkedAbort } from "../../core/async.js";
 import { pause } from "../../core/clock.js";
 import { ApiError } from "../../core/errors.js";
@@ -150,7 +151,9 @@ export class Call {
       if (status < 200 || status > 299) {
         // The code says enough even if the explanation is lost.
         const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
-        throw refusal(action, statusOf(reply, text, redactor()));
+        const remedy =
+          status === 401 ? expiredTokenRemedy(attempt.link.config.user, clock.date()) : undefined;
+        throw refusal(action, statusOf(reply, text, redactor()), remedy);
       }
       return await read(reply, scope);
     } catch (thrown) {

@@ -60,10 +60,11 @@ export function statusOfEvent(object: JsonObject): Status {
   return { ...object, code: typeof object.code === "number" ? object.code : 500 };
 }
 
-export function refusal(action: string, status: Status): ApiError {
+/** `knownRemedy` replaces the one that the status suggests. */
+export function refusal(action: string, status: Status, knownRemedy?: string): ApiError {
   const { code, reason = STATUS_CODES[code], message = "" } = status;
   const sentence = `Cannot ${action}: ${message.trim() || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
-  const remedy = remedyFor(code, message);
+  const remedy = knownRemedy ?? remedyFor(code, message);
   return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
 }
 

@@ -7,7 +7,8 @@ const loneSurrogate = /\p{Surrogate}/u;
 /** One path segment. The server decodes before it routes, so escaping alone cannot make "/" or ".." safe. */
 export function segment(action: string, what: string, value: unknown): string {
   if (typeof value !== "string" || value === "") {
-    const found = value === "" ? "empty" : value == null ? "missing" : `a ${typeof value}`;
+    const type = Array.isArray(value) ? "a list" : `of type ${typeof value}`;
+    const found = value === "" ? "empty" : value == null ? "missing" : type;
     throw new UsageError(`Cannot ${action}: the ${what} is ${found}. Give a string that is not empty.`);
   }
   if (value === "." || value === ".." || /[/%]/.test(value) || loneSurrogate.test(value)) {

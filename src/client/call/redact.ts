@@ -10,6 +10,8 @@ const mask = "[redacted]";
 const shortestMasked = 4;
 const shortestToken = 12;
 const publicFields = new Set(["apiVersion", "kind", "type", "name", "namespace", "op", "path", "from"]);
+/** Any key below these may be a Secret's own. `value` is a JSON Patch's. */
+const dataFields = new Set(["data", "stringData", "value"]);
 
 /** Makes what the server, or a proxy that echoes requests, says about a request fit for an error or a log. */
 export function redactorFor(path: string, body: Uint8Array | undefined, { headers }: Credential): Redact {
@@ -44,6 +46,6 @@ function valuesIn(value: unknown, insideData = false): string[] {
   return Object.entries(value).flatMap(([key, field]) => {
     if (!insideData && publicFields.has(key)) return [];
     if (!insideData && key === "metadata") return isRecord(field) ? valuesIn(field.annotations, true) : [];
-    return valuesIn(field, insideData || key === "data" || key === "stringData");
+    return valuesIn(field, insideData || dataFields.has(key));
   });
 }

@@ -1,13 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { abortable, LinkedAbort } from "../../core/async.js";
-import { UsageError } from "../../core/errors.js";
+import { checkSignal } from "../../core/options.js";
 import type { Sender } from "../caller.js";
 
 /** Aborts when the call's signal or any of the client's does, or the client is closed. Release it after use. */
 export function scopeOf(sender: Sender, signal: AbortSignal | undefined): LinkedAbort {
-  if (signal !== undefined && !(signal instanceof EventTarget)) {
-    throw new UsageError("signal must be an AbortSignal, such as an AbortController's signal.");
-  }
+  checkSignal(signal);
   // Many calls rightly share one signal, and Node would warn of a leak past ten.
   if (signal) setMaxListeners(0, signal);
   return new LinkedAbort(signal, ...sender.signals, sender.identity.signal);

@@ -1,10 +1,10 @@
 import { KindNotServedError, UsageError } from "../../core/errors.js";
 import { checkKind, describeKind, groupOf, type Kind } from "../../core/kind.js";
-import { checkOptions } from "../../core/options.js";
+import { type CallOptions, checkOptions } from "../../core/options.js";
 import type { Sender } from "../caller.js";
 import { fetchCatalogue, fetchGroupVersion, type Catalogue } from "./documents.js";
 import { Expiring } from "./expiring.js";
-import type { CallOptions } from "../options.js";
+import { checkCall } from "../call/check-call.js";
 import { waitFor } from "../call/scope.js";
 import type { ServedResource } from "../shapes.js";
 
@@ -37,7 +37,7 @@ export class Discovery {
   /** The plural, scope, verbs and subresources of a kind. Throws KindNotServedError if the server lacks it. */
   async resolve(kind: Kind, options: DiscoveryOptions = {}): Promise<ServedResource> {
     checkKind("discovery.resolve", kind);
-    checkOptions("discovery.resolve", options, ["fresh", "signal"]);
+    checkCall("discovery.resolve", options, ["fresh", "signal"]);
     const find = (resources: ServedResource[]) => resources.find((resource) => resource.kind === kind.kind);
     const document = this.#groupVersion(kind.apiVersion);
     const load = () => document.get((kept) => Boolean(find(kept)), options.fresh);
@@ -56,7 +56,7 @@ export class Discovery {
     name: string | GroupVersionResource,
     options: DiscoveryOptions = {},
   ): Promise<Kind<Record<string, unknown>>> {
-    checkOptions("discovery.kindFor", options, ["fresh", "signal"]);
+    checkCall("discovery.kindFor", options, ["fresh", "signal"]);
     const { label, find, concerns } = typeof name === "string" ? byName(name) : byResource(name);
     const load = () => this.#catalogue.get((kept) => Boolean(find(kept.resources)), options.fresh);
     const { resources, broken } = await waitFor(this.#sender, options.signal, load);

@@ -1,12 +1,12 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
+import { mebibyte } from "../../config/files.js";
 import { isRecord, type JsonObject } from "../../core/json.js";
 import type { Reply } from "../transport/exchange.js";
 
-const mebibyte = 2 ** 20;
-export const maxResponseBytes = 128 * mebibyte;
+const maxResponseBytes = 128 * mebibyte;
 /** etcd stores at most 1.5 MiB an object unless told otherwise. */
-export const maxLineBytes = 32 * mebibyte;
+const maxLineBytes = 32 * mebibyte;
 
 /** The server sent more than we are willing to hold. */
 export class TooLargeError extends RangeError {
@@ -60,13 +60,11 @@ const newline = 0x0a;
 /** Cuts bytes into lines. It decodes only whole lines, so a chunk may end inside a character. */
 export class LineSplitter {
   readonly #action: string;
-  readonly #limit: number;
   #parts: Buffer[] = [];
   #size = 0;
 
-  constructor(action: string, limit = maxLineBytes) {
+  constructor(action: string) {
     this.#action = action;
-    this.#limit = limit;
   }
 
   /** What came after the last newline. */
@@ -80,7 +78,7 @@ export class LineSplitter {
   *lines(chunk: Buffer): Generator<string> {
     let start = 0;
     for (let end; (end = chunk.indexOf(newline, start)) >= 0; start = end + 1) {
-      if (this.#size === 0 && end - start <= this.#limit) {
+      if (this.#size === 0 && end - start <= maxLineBytes) {
         yield chunk.toString("utf8", start, end);
       } else {
         this.#keep(chunk.subarray(start, end));
@@ -92,7 +90,7 @@ export class LineSplitter {
 
   #keep(part: Buffer): void {
     this.#size += part.length;
-    if (this.#size > this.#limit) throw new TooLargeError(this.#action, "one event", this.#limit);
+    if (this.#size > maxLineBytes) throw new TooLargeError(this.#action, "one event", maxLineBytes);
     this.#parts.push(part);
   }
 }

@@ -3,10 +3,11 @@ import { openCredentials } from "../../config/credentials/open-credentials.js";
 import { abortable, ignore } from "../../core/async.js";
 import { ApiError, apiError, ConflictError, NotFoundError, UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
+import type { CallOptions } from "../../core/options.js";
 import { unexpectedReply } from "../encoding/body.js";
 import type { Caller } from "../caller.js";
 import type { Login } from "./identity.js";
-import type { CallOptions, ServiceAccountOptions } from "../options.js";
+import type { ServiceAccountOptions } from "../options.js";
 import { writeObject } from "../verbs/writes.js";
 
 const ServiceAccount: Kind = {

@@ -1,6 +1,7 @@
 import type { Kind } from "../../core/kind.js";
 import type { Ref } from "../../core/object.js";
 import { checkNumber, checkOptions } from "../../core/options.js";
+import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
 import { encodeJson } from "../encoding/encode.js";
 import type { DeleteAllOptions, DeleteOptions } from "../options.js";
@@ -17,7 +18,7 @@ export async function deleteOne(
   ref: Ref | string,
   options: DeleteOptions,
 ): Promise<boolean> {
-  checkOptions("client.delete", options, ["preconditions", ...optionNames]);
+  checkCall("client.delete", options, ["preconditions", ...optionNames]);
   checkOptions("client.delete: preconditions", options.preconditions ?? {}, ["uid", "resourceVersion"]);
   const target = await locate(caller, "delete", kind, "object", { ...options, ...toRef("delete", ref) });
   try {
@@ -30,7 +31,7 @@ export async function deleteOne(
 }
 
 export async function deleteAll(caller: Caller, kind: Kind, options: DeleteAllOptions): Promise<void> {
-  checkOptions("client.deleteAll", options, ["namespace", "labels", "fields", ...optionNames]);
+  checkCall("client.deleteAll", options, ["namespace", "labels", "fields", ...optionNames]);
   const selectors = selectorQuery(options);
   const target = await locate(caller, "deleteAll", kind, "collection", options);
   await send(caller, target, selectors, options).catch((error: unknown) => rethrow(caller, target, error));

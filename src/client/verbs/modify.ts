@@ -3,14 +3,15 @@ import { ConflictError, UsageError } from "../../core/errors.js";
 import { draft, isRecord, mergePatchBetween, type JsonObject } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
 import type { KubeObject, Ref } from "../../core/object.js";
-import { checkFunction, checkOptions } from "../../core/options.js";
+import { checkFunction } from "../../core/options.js";
+import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
 import { holdsRoundedInteger } from "../encoding/encode.js";
 import type { WriteOptions } from "../options.js";
 import { fetchObject, hasMetadata } from "./reads.js";
-import { scopeOf } from "../call/scope.js";
+import { waitFor } from "../call/scope.js";
 import { locate, rethrow, toRef } from "./target.js";
-import { patch, writeObject, writeOptionNames } from "./writes.js";
+import { mergePatchType, submit, writeOptionNames } from "./writes.js";
 
 const maxAttempts = 10;
 const conflictBackoff = { firstMs: 10, maxMs: 500, jitter: 1 };
@@ -23,7 +24,7 @@ export async function modify(
   change: (object: never) => unknown,
   options: WriteOptions,
 ): Promise<JsonObject> {
-  checkOptions("client.modify", options, writeOptionNames);
+  checkCall("client.modify", options, writeOptionNames);
   checkFunction("client.modify", "its third argument", change);
   const target = await locate(caller, "modify", kind, "object", { ...options, ...toRef("modify", ref) });
 
@@ -31,7 +32,7 @@ export async function modify(
     const live = await fetchObject(caller, target).catch((error: unknown) => rethrow(caller, target, error));
     const { name, namespace, resourceVersion } = live.metadata as KubeObject["metadata"];
     const edited = draft(live);
-    const returned = await change(edited as never);
+    const returned = await waitFor(caller, options.signal, () => Promise.resolve(change(edited as never)));
     const difference = mergePatchBetween(live, edited);
     if (!difference && returned !== edited && hasMetadata(returned)) {
       throw new UsageError(
@@ -43,20 +44,19 @@ export async function modify(
       throw new UsageError(`Cannot ${target.action}: its name and namespace must stay as they are.`);
     }
 
-    const conditional = (body: JsonObject) => ({
-      ...body,
-      metadata: { ...(isRecord(body.metadata) ? body.metadata : {}), resourceVersion },
-    });
+    // Sending only the difference leaves the server's digits where ours are rounded.
+    const [verb, content, contentType] = holdsRoundedInteger(live)
+      ? (["patch", difference, mergePatchType] as const)
+      : (["update", edited, "application/json"] as const);
+    const metadata = { ...(isRecord(content.metadata) ? content.metadata : {}), resourceVersion };
+    const body = { ...content, metadata };
     try {
-      // Sending only the difference leaves the server's digits where ours are rounded.
-      return await (holdsRoundedInteger(live)
-        ? patch(caller, kind, { namespace, name }, { merge: conditional(difference) }, options)
-        : writeObject(caller, "update", kind, conditional(edited), options));
+      // After a 5xx the write may have happened. A second one would conflict with it, and `change` would apply twice.
+      return await submit(caller, verb, target, { options, body, contentType, repeat: "throttled" });
     } catch (error) {
       if (!(error instanceof ConflictError) || attempt === maxAttempts) throw error;
     }
-    const wait = scopeOf(caller, options.signal);
-    await pause(caller.clock, backoffMs(caller.clock, conflictBackoff, attempt), wait.signal);
-    wait.release();
+    const delayMs = backoffMs(caller.clock, conflictBackoff, attempt);
+    await waitFor(caller, options.signal, (signal) => pause(caller.clock, delayMs, signal));
   }
 }

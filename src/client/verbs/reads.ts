@@ -2,8 +2,9 @@ import { ApiError } from "../../core/errors.js";
 import { isRecord, type JsonObject } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
 import type { Ref } from "../../core/object.js";
-import { checkNumber, checkOptions } from "../../core/options.js";
+import { checkNumber } from "../../core/options.js";
 import { parseObject, TooLargeError, unexpectedReply } from "../encoding/body.js";
+import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
 import { parseWithoutManagedFields } from "../encoding/managed-fields.js";
 import type { GetOptions, ListOptions, PagesOptions } from "../options.js";
@@ -41,7 +42,7 @@ export async function get(
   ref: Ref | string,
   options: GetOptions,
 ): Promise<unknown> {
-  checkOptions("client.get", options, ["subresource", "metadataOnly", "signal"]);
+  checkCall("client.get", options, ["subresource", "metadataOnly", "signal"]);
   const target = await locate(caller, "get", kind, "object", { ...options, ...toRef("get", ref) });
   try {
     return await fetchObject(caller, target, options.metadataOnly);
@@ -67,7 +68,7 @@ export async function fetchObject(caller: Caller, target: Target, metadataOnly =
 }
 
 export async function list(caller: Caller, kind: Kind, options: ListOptions): Promise<unknown[]> {
-  checkOptions("client.list", options, listOptionNames);
+  checkCall("client.list", options, listOptionNames);
   for (let restarts = 0; ; restarts++) {
     const all: unknown[] = [];
     try {
@@ -85,7 +86,7 @@ export async function* pages(
   kind: Kind,
   options: PagesOptions,
 ): AsyncGenerator<Page<unknown>> {
-  checkOptions("client.pages", options, [...listOptionNames, "limit"]);
+  checkCall("client.pages", options, [...listOptionNames, "limit"]);
   checkNumber("client.pages", "limit", options.limit, { min: 1, integer: true });
   const { metadataOnly, signal } = options;
   const selectors = selectorQuery(options);

@@ -1,7 +1,8 @@
 import { isRecord } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
-import { checkNumber, checkOptions } from "../../core/options.js";
+import { checkNumber } from "../../core/options.js";
 import { LineSplitter, parseObject, unexpectedReply } from "../encoding/body.js";
+import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
 import { ConnectionError } from "../call/connection-error.js";
 import { refusal, statusOfEvent } from "../call/failures.js";
@@ -26,7 +27,7 @@ export async function* watch(
   kind: Kind,
   options: WatchOptions,
 ): AsyncGenerator<WatchEvent<unknown>> {
-  checkOptions("client.watch", options, optionNames);
+  checkCall("client.watch", options, optionNames);
   checkNumber("client.watch", "timeoutMs", options.timeoutMs, { min: 1 });
   const { metadataOnly, signal, onOpen } = options;
   const query = watchQuery(options);

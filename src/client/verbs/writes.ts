@@ -2,8 +2,8 @@ import { ApiError, apiError, UsageError } from "../../core/errors.js";
 import { isRecord, type JsonObject } from "../../core/json.js";
 import { checkKind, describeKind, type Kind } from "../../core/kind.js";
 import type { ObjectMeta, Ref } from "../../core/object.js";
-import { checkOptions } from "../../core/options.js";
 import type { WriteVerb } from "../../core/writes.js";
+import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
 import { encodeJson } from "../encoding/encode.js";
 import { withMicroTimes } from "../encoding/micro-times.js";
@@ -19,8 +19,10 @@ export const writeOptionNames = ["subresource", "fieldManager", "dryRun", "field
 
 const methods = { create: "POST", update: "PUT", patch: "PATCH", apply: "PATCH" };
 
+export const mergePatchType = "application/merge-patch+json";
+
 const patchTypes = new Map([
-  ["merge", "application/merge-patch+json"],
+  ["merge", mergePatchType],
   ["json", "application/json-patch+json"],
   ["strategic", "application/strategic-merge-patch+json"],
 ]);
@@ -42,7 +44,7 @@ export async function writeObject(
 ): Promise<JsonObject> {
   const where = `client.${verb}`;
   checkKind(where, kind);
-  checkOptions(where, options, verb === "apply" ? [...writeOptionNames, "force"] : writeOptionNames);
+  checkCall(where, options, verb === "apply" ? [...writeOptionNames, "force"] : writeOptionNames);
   if (!hasMetadata(object)) {
     throw new UsageError(
       `Cannot ${verb} ${kind.kind}: expected an object with metadata, such as { metadata: { name } }.`,
@@ -93,7 +95,7 @@ export async function patch(
   change: unknown,
   options: WriteOptions,
 ): Promise<JsonObject> {
-  checkOptions("client.patch", options, writeOptionNames);
+  checkCall("client.patch", options, writeOptionNames);
   const target = await locate(caller, "patch", kind, "object", { ...options, ...toRef("patch", ref) });
   const given = isRecord(change) ? Object.entries(change).filter(([, value]) => value !== undefined) : [];
   const [type = "", body] = given[0] ?? [];
@@ -125,7 +127,7 @@ interface Submission {
   readonly repeat: Repeat;
 }
 
-async function submit(
+export async function submit(
   caller: Caller,
   verb: keyof typeof methods,
   target: Target,
