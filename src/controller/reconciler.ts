@@ -1,6 +1,7 @@
 import { isGoneAfter } from "../cache/writes/own-write.js";
 import { ignore } from "../core/async.js";
 import { TerminalError, toError } from "../core/errors.js";
+import { isRecord } from "../core/json.js";
 import type { Kind } from "../core/kind.js";
 import { hasFinalizer, type KubeObject } from "../core/object.js";
 import type { CallOptions } from "../core/options.js";
@@ -9,8 +10,9 @@ import { apply } from "./context/apply.js";
 import { addFinalizer, removeFinalizer } from "./context/finalizers.js";
 import { KeyState } from "./context/key-state.js";
 import { create, patch, remove, update } from "./context/plain-writes.js";
-import { deleteRemoteChildren, keep, prune } from "./context/prune.js";
+import { keep, prune } from "./context/prune.js";
 import { Reads } from "./context/reads.js";
+import { deleteRemoteChildren, releaseIfChildless } from "./context/remote-children.js";
 import { SchemaCheck } from "./context/schema-check.js";
 import { Session } from "./context/session.js";
 import { StatusWriter } from "./context/status.js";
@@ -134,15 +136,16 @@ export class Reconciler {
       else session.run.requeueAfter(remoteChildrenPollMs);
     } else if (reconcileTerminating || !session.owner.metadata.deletionTimestamp) {
       progress.hasReconciled = true;
-      await reconcile(session.owner, ctx);
+      warnOfIgnoredResult(session, await reconcile(session.owner, ctx));
       await session.writes.finish();
+      await releaseIfChildless(session);
     }
   }
 
   /** Resolves to whether the finalizer has been removed. */
   async #cleanUp(session: Session, ctx: Context, { name, cleanup }: Finalizer): Promise<boolean> {
     session.isCleanup = true;
-    await cleanup(session.owner, ctx);
+    warnOfIgnoredResult(session, await cleanup(session.owner, ctx));
     await session.writes.finish();
     session.isCleanup = false;
     if (session.run.requeueAfterMs !== undefined) return false;
@@ -176,4 +179,10 @@ export class Reconciler {
     };
     return session.run.context(methods) as Context;
   }
+}
+
+/** In Go, a reconciler asks to run again through its result. Here that would stop polling without a trace. */
+function warnOfIgnoredResult(session: Session, result: unknown): void {
+  if (isRecord(result) && ("requeueAfter" in result || "requeueAfterMs" in result || "requeue" in result))
+    session.warnOnce("What a run returns is ignored. To run again, call ctx.requeueAfter(ms)");
 }

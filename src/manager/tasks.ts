@@ -3,7 +3,7 @@ import type { CurrentRun } from "../controller/host.js";
 import { ignore, LinkedAbort } from "../core/async.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
-import { checkOptions } from "../core/options.js";
+import { checkBoolean, checkOptions } from "../core/options.js";
 import type { Tenure } from "../core/tenure.js";
 import type { Leadership } from "./leadership.js";
 
@@ -26,15 +26,15 @@ export interface Task {
 }
 
 export function checkTask(task: Task): void {
-  const { name, run, leaderOnly = true } = (task as Partial<Record<keyof Task, unknown>> | undefined) ?? {};
+  const { name, run, leaderOnly } = (task as Partial<Record<keyof Task, unknown>> | undefined) ?? {};
   if (typeof run !== "function" || typeof name !== "string" || !name) {
     throw new UsageError(
-      "manager.add takes a controller from defineController, a task { name, run }, or a server.",
+      "manager.add takes a controller from defineController, a task { name, run }, or a server. " +
+        "Webhooks go into webhookServer({ webhooks }).",
     );
   }
   checkOptions(`Task "${name}"`, task, ["name", "leaderOnly", "run"]);
-  if (typeof leaderOnly !== "boolean")
-    throw new UsageError(`Task "${name}": leaderOnly must be true or false.`);
+  checkBoolean(`Task "${name}"`, "leaderOnly", leaderOnly);
 }
 
 interface TasksOptions {

@@ -237,6 +237,39 @@ test("children elsewhere and cluster-scoped ones are repaired, pruned, and delet
   expect(await s.value({ namespace, name: "copy" })).toBe("");
 });
 
+test("an owner is released with its last child elsewhere, and one that turns up later is pruned", async () => {
+  const s = await stage(cluster);
+  const far = { namespace: await cluster.namespace(), name: "far" };
+  const finalizers = async () => (await s.get(ConfigMap, "a")).metadata.finalizers;
+  await s.parent("a", { want: "apply" });
+  await s.start({
+    owns: [{ resource: Secret, namespace: [s.namespace, far.namespace] }],
+    async reconcile({ data }, ctx) {
+      await ctx.apply(Secret, child("near"));
+      if (data.want === "apply") await ctx.apply(Secret, child("far", "1", far));
+      if (data.want === "keep") ctx.keep(Secret, far);
+      await ctx.prune();
+    },
+  });
+  await s.settle();
+  const { labels, annotations } = (await s.get(Secret, far)).metadata;
+  await s.edit(ConfigMap, "a", { data: { want: "keep" } });
+  await s.settle();
+  expect(await finalizers()).toEqual(["keelson.dev/children-test"]);
+
+  await s.edit(Secret, far, { metadata: { finalizers: ["controller.test/slow"] } });
+  await s.edit(ConfigMap, "a", { data: { want: "none" } });
+  await s.settle();
+  expect(await finalizers()).toEqual(["keelson.dev/children-test"]);
+  await s.edit(Secret, far, { metadata: { finalizers: null } });
+  await s.settle();
+  expect([await finalizers(), await s.value(far), await s.value("near")]).toEqual([undefined, undefined, ""]);
+
+  await s.secret("far", "late", { ...far, labels, annotations });
+  await s.settle();
+  expect([await finalizers(), await s.value(far)]).toEqual([undefined, undefined]);
+});
+
 test("a cluster-scoped owner has namespaced children, and must say where", async () => {
   const s = await stage(cluster);
   let outcome;

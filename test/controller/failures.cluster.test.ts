@@ -50,6 +50,23 @@ test("a patch of an object that the run never found is a NotFoundError, and is l
   await expect.poll(firstError).toMatchObject({ failures: 1, err: expect.any(NotFoundError) });
 });
 
+test.for([
+  ["a result", () => ({ requeueAfter: 1000 }), "To run again, call ctx.requeueAfter(ms)"],
+  ["a delay as text", (_, ctx) => ctx.requeueAfter("30s"), "number of milliseconds, but is of type string"],
+  ["a change to the object", (parent) => (parent.data = {}), "change a copy from draft(object)"],
+  [
+    "an unknown field",
+    (_, ctx) => ctx.patch(ConfigMap, "a", { merge: { dat: {} } }),
+    '/a: strict decoding error: unknown field "dat"',
+  ],
+])("the log gives the remedy for a newcomer's mistake: %s", async ([, reconcile, remedy]) => {
+  const s = await stage(cluster);
+  await s.parent("a");
+  await s.start({ reconcile });
+  const said = () => s.log.lines.map((line) => `${JSON.stringify(line)} ${line.err?.message}`).join("\n");
+  await expect.poll(said).toContain(remedy);
+});
+
 const calls = Object.entries({
   get: [Secret, "x"],
   list: [Secret],

@@ -63,7 +63,9 @@ export function statusOfEvent(object: JsonObject): Status {
 /** `knownRemedy` replaces the one that the status suggests. */
 export function refusal(action: string, status: Status, knownRemedy?: string): ApiError {
   const { code, reason = STATUS_CODES[code], message = "" } = status;
-  const sentence = `Cannot ${action}: ${message.trim() || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
+  // For an unknown field in a patch, the server quotes the whole object before it names the field.
+  const gist = message.replace(/^[^]*: Invalid value: [^]*: (?=strict decoding error)/, "").trim();
+  const sentence = `Cannot ${action}: ${gist || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
   const remedy = knownRemedy ?? remedyFor(code, message);
   return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
 }
@@ -84,12 +86,18 @@ function remedyFor(code: number, message: string): string | undefined {
     return "The request carried no credentials. Check the user of the kubeconfig's context.";
   }
   if (code === 403 && /User ".*" cannot /.test(message)) {
-    return "Grant that with a Role or ClusterRole, and bind it to this user.";
+    return (
+      "Grant that with a Role or ClusterRole, and bind it to this user. " +
+      `If the keelson command makes your RBAC, add it to the controller's "permissions".`
+    );
   }
   if (code === 407) return "The proxy wants a login. Put user:password@ in its URL.";
   if (code >= 300 && code < 400) return "Redirects are not followed, so give the API server's own URL.";
   if (message.includes("strict decoding error")) {
-    return 'Correct the field, or pass fieldValidation: "Warn" to have the server drop it.';
+    return (
+      "Correct the field, or update the CRD if it is older than this code. " +
+      'A client call can pass fieldValidation: "Warn" to have the server drop it.'
+    );
   }
   return undefined;
 }

@@ -61,6 +61,7 @@ export async function asChild(session: Session, { ref }: Target, given: ObjectMe
         `labels or fields of "for" would keep for ever. Remove those selectors.`,
     );
   }
+  session.hasMadeRemoteChild = true;
   await addFinalizer(session, childrenFinalizer(definition.name));
   return {
     ...metadata,

@@ -2,7 +2,7 @@ import { UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
 import type { Ref, StoredMeta } from "../../core/object.js";
 import type { CallOptions } from "../../core/options.js";
-import { controllerLabel, controllerLabelValue, controllingUid, ownerUidLabel } from "../marks.js";
+import { controllerLabel, controllerLabelValue } from "../marks.js";
 import { askedRef, checkCall } from "./arguments.js";
 import { deleteObject } from "./plain-writes.js";
 import { childrenOf } from "./reads.js";
@@ -49,43 +49,8 @@ export async function prune(session: Session, options: CallOptions = {}): Promis
   await attemptAll(deletions);
 }
 
-/**
- * Deletes the children that the garbage collector knows nothing of, and resolves to whether all are gone.
- * It asks the server: one that the cache missed would be orphaned for good.
- */
-export async function deleteRemoteChildren(session: Session): Promise<boolean> {
-  const { client } = session.run;
-  const { uid } = session.owner.metadata;
-  const labels = { [ownerUidLabel]: uid };
-  const find = async () => {
-    const found = [];
-    for (const entry of session.kinds.owned) {
-      await session.locate([entry], undefined);
-      for (const { namespace, health } of entry.informer.members) {
-        if (health.state === "missing") continue;
-        const children = await client.list(entry.kind, { namespace, labels, metadataOnly: true });
-        for (const { metadata } of children) {
-          if (controllingUid(metadata) === uid) found.push({ target: targetIn(entry, metadata), metadata });
-        }
-      }
-    }
-    return found;
-  };
-
-  const children = await find();
-  const alive = children.filter(({ metadata }) => !metadata.deletionTimestamp);
-  await attemptAll(
-    alive.map(
-      ({ target, metadata }) =>
-        () =>
-          deleteObject(session, target, metadata),
-    ),
-  );
-  return children.length === 0 || (alive.length === children.length && (await find()).length === 0);
-}
-
 /** One refusal does not spare the others. The first is thrown at the end, so that the run is retried. */
-async function attemptAll(deletions: readonly (() => Promise<unknown>)[]): Promise<void> {
+export async function attemptAll(deletions: readonly (() => Promise<unknown>)[]): Promise<void> {
   const failures: unknown[] = [];
   for (const deletion of deletions) await deletion().catch((error: unknown) => failures.push(error));
   if (failures.length > 0) throw failures[0];

@@ -113,7 +113,12 @@ export async function childrenOf(
   await session.locate([entry], undefined);
   session.assertOpen();
   const { uid, namespace } = session.owner.metadata;
-  const hasRemoteChildren = hasFinalizer(session.owner, childrenFinalizer(session.definition.name));
+  // One can outlast the finalizer, as when its namespace was out of scope for a while.
+  const hasRemoteChildren =
+    hasFinalizer(session.owner, childrenFinalizer(session.definition.name)) ||
+    (namespace !== undefined &&
+      entry.informer.isSynced &&
+      entry.informer.byIndex(ownerIndex, uid).some(({ metadata }) => metadata.namespace !== namespace));
   const query: Query = {
     namespace: hasRemoteChildren || !entry.informer.isNamespaced ? undefined : namespace,
     labels: [],

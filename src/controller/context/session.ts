@@ -41,6 +41,8 @@ export class Session {
   /** The object being reconciled, as of this run's last write to it. */
   owner: KubeObject;
   isCleanup = false;
+  /** Whether this run has applied or created a child that no owner reference covers. */
+  hasMadeRemoteChild = false;
   /** Whether the server itself has shown, during this run, that the owner is there and not being deleted. */
   ownerConfirmed: Promise<void> | undefined;
   /** The children that `prune` must spare. */

@@ -54,7 +54,7 @@ export async function perform(host: Host, run: Run, options: PerformOptions): Pr
       run.signal.throwIfAborted();
       await host.currentRun.run(current, work);
     } catch (thrown) {
-      error = toError(thrown);
+      error = withFrozenHint(toError(thrown));
     }
     const { reads, writes } = run;
     return {
@@ -76,6 +76,14 @@ export async function perform(host: Host, run: Run, options: PerformOptions): Pr
     cancelTimeout?.();
     current.signal = undefined;
   }
+}
+
+/** The error is changed in place, as its stack shows the line to correct. */
+function withFrozenHint(error: Error): Error {
+  const aboutFrozen = /^Cannot (add|delete|assign to read only) property (?!.*draft\()/;
+  if (error instanceof TypeError && aboutFrozen.test(error.message))
+    error.message += ". Cached objects are frozen, so change a copy from draft(object).";
+  return error;
 }
 
 export function logOutcome(

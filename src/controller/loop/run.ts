@@ -5,7 +5,6 @@ import { UsageError } from "../../core/errors.js";
 import type { ReadRecord, WriteRecord } from "../../core/instruments.js";
 import type { Logger } from "../../core/logger.js";
 import { type KubeObject, type Ref, refOf } from "../../core/object.js";
-import { checkNumber } from "../../core/options.js";
 import { isSecret, maskError } from "../../core/secrets.js";
 import type { Tenure } from "../../core/tenure.js";
 import type { WriteObserver } from "../../core/writes.js";
@@ -103,9 +102,11 @@ export class Run {
   }
 
   readonly requeueAfter = (ms: number): void => {
-    checkNumber("ctx.requeueAfter", "the delay", Number.isFinite(ms) ? ms : NaN, {
-      min: -Number.MAX_VALUE,
-    });
+    // A negative delay is a deadline that has passed.
+    if (!Number.isFinite(ms)) {
+      const given = typeof ms === "number" ? ms : `of type ${typeof ms}`;
+      throw new UsageError(`ctx.requeueAfter: the delay must be a number of milliseconds, but is ${given}.`);
+    }
     this.requeueAfterMs = Math.max(0, Math.min(ms, this.requeueAfterMs ?? Infinity));
   };
 
