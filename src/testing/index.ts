@@ -1,4 +1,4 @@
-export type { CrdSource } from "./control-plane/install-crds.js";
+export type { CrdSource } from "./control-plane/crd-sources.js";
 export { joinCluster, shareCluster } from "./control-plane/share-cluster.js";
 export { type Cluster, type ClusterOptions, startCluster } from "./control-plane/start-cluster.js";
 export { type Exploration, ExplorationError, explore, type ExploreOptions } from "./explore/explore.js";
@@ -7,4 +7,5 @@ export type { FaultMatch, RequestMatch } from "./relay/match.js";
 export type { Relay } from "./relay/relay.js";
 export type { RelayedRequest } from "./relay/request.js";
 export { type RelayOptions, startRelay } from "./relay/start-relay.js";
-export { type Sandbox, type SandboxOptions, startSandbox } from "./sandbox/sandbox.js";
+export type { SandboxOptions } from "./sandbox/options.js";
+export { type Sandbox, startSandbox } from "./sandbox/sandbox.js";

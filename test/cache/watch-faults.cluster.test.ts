@@ -177,7 +177,7 @@ test.each([
   ["streamed", streamedLists],
 ])("a throttled %s list waits as told and keeps the old cache", async (_, lists) => {
   const { relay, clock, maps, informer, heard } = await start({ http2: false, clock: new WatchedClock() });
-  const throttle = relay.throttle({ ...lists, times: 3 }, 7);
+  const throttle = relay.throttle({ ...lists, times: 3 }, 7000);
   await relay.forceRelist({}, () => maps.create("b"));
   await clock.skip(250);
   for (let hits = 1; hits <= 3; hits++) {

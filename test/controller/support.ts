@@ -1,11 +1,14 @@
-import { defineController, defineResource, Manager } from "keelson";
+import { defineController, defineResource } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
-import { startRelay } from "keelson/testing";
 import { beforeAll, expect, onTestFinished } from "vitest";
 import { z } from "zod";
 import { deferred } from "../../src/core/async.js";
 import { systemClock } from "../../src/core/clock.js";
 import { installCrds } from "../../src/testing/control-plane/install-crds.js";
+import { operatorBusy } from "../../src/testing/sandbox/busy.js";
+import { Operator } from "../../src/testing/sandbox/operator.js";
+import { cachesBusy, findBusy } from "../../src/testing/sandbox/settle.js";
+import { openSite } from "../../src/testing/sandbox/site.js";
 import { recordingLogger } from "../support/recording-logger.js";
 
 /** A kind with a status. The garbage collector is not told of it, which would cost seconds. */
@@ -55,34 +58,25 @@ export const child = (name, value = "", metadata = {}) => ({
 export const valueOf = (secret) => secret && atob(secret.data?.value ?? "");
 export const namesOf = (objects) => objects.map(({ metadata }) => metadata.name);
 
-function isIdle(manager) {
-  return manager.loops.every(({ queue, woken, tenures }) => {
-    const { fresh, background, running } = queue.stats;
-    return tenures.size > 0 && fresh + background + running.size + woken.length + queue.failures.size === 0;
-  });
-}
-
-async function isCurrent(client, { selection, namespace, store }) {
-  const versions = (objects) =>
-    objects
-      .map(({ metadata }) => metadata.uid + metadata.resourceVersion)
-      .sort()
-      .join();
-  const live = await client.list(selection.kind, { ...selection.request, metadataOnly: true, namespace });
-  return versions(live) === versions(store.list());
-}
-
-/** A namespace, a relay and a log for one test. By default, ConfigMaps are reconciled and own Secrets. */
+/**
+ * The parts of a sandbox, with the operator's start and stop in the test's hands. By default, ConfigMaps are
+ * reconciled and own Secrets.
+ */
 export async function stage(cluster) {
-  const { client } = cluster;
-  const [namespace, relay] = await Promise.all([cluster.namespace(), startRelay(cluster.config)]);
+  const site = await openSite(cluster);
+  const { client, journal, namespace, relay } = site;
   const ref = (name) => (typeof name === "string" ? { namespace, name } : name);
-  const managers = [];
+  let operator;
+  // The garbage collector is not waited for, as it is not told of our kinds.
+  const scene = { client, journal, hasControllerManager: false, operator: () => operator };
+  // Unlike a sandbox's `settle`, this never gives up on a key that fails or fights, which tests here bring about.
+  const untilNone = (reasons) =>
+    expect.poll(async () => (await reasons()).map(({ text }) => text)).toEqual([]);
   const close = async () => {
     for (const opened of gates.splice(0)) opened.resolve();
     relay.heal();
     await s.stop();
-    await relay.stop();
+    await site.close();
   };
   onTestFinished(close);
 
@@ -96,35 +90,30 @@ export async function stage(cluster) {
     /** The name and causes of each call of a `reconcile`. */
     runs: [],
     get manager() {
-      return managers.at(-1);
+      return operator.manager;
     },
 
     /** Takes controllers, or options for `defineController`. */
-    async start(controllers, options = {}) {
-      const manager = new Manager({ config: relay.config, namespace, logger: s.log, drainMs: 0, ...options });
-      managers.push(manager);
-      for (const each of [controllers].flat()) manager.add(each.definition ? each : recorded(each, s.runs));
+    async start(given, options = {}) {
+      await s.stop();
+      const controllers = [given].flat().map((each) => (each.definition ? each : recorded(each, s.runs)));
+      operator = new Operator(site, { controllers, manager: options, logger: s.log });
+      const { manager } = operator;
+      operator.start();
       await manager.start();
       await expect.poll(() => manager.loops.every(({ tenures }) => tenures.size > 0)).toBe(true);
       // After a paged list the watch is a request of its own, which must not be counted among a test's.
       const isWatching = ({ health }) => health.state === "watching";
       await expect.poll(() => manager.cache.sharedInformers.every(isWatching)).toBe(true);
     },
-    stop: () => Promise.all(managers.splice(0).map((manager) => manager.stop())),
+    stop: async () => operator?.stop(),
 
     /** Until no run is under way or due, whether or not events are being held back. */
-    idle: () => expect.poll(() => managers.every(isIdle)).toBe(true),
+    idle: () => untilNone(() => operatorBusy(operator, journal)),
     /** Until every cache equals the server. Each event so far has then woken whatever it was going to. */
-    caughtUp: () => expect.poll(areCurrent).toBe(true),
+    caughtUp: () => untilNone(() => cachesBusy(s.manager.cache.sharedInformers, scene)),
     /** Until both hold at once, after which only a timer or a new change can cause a run. */
-    async settle() {
-      const isSettled = async () => {
-        const requests = relay.requests().length;
-        if (!managers.every(isIdle) || !(await areCurrent())) return false;
-        return managers.every(isIdle) && relay.requests().length === requests;
-      };
-      await expect.poll(isSettled).toBe(true);
-    },
+    settle: () => untilNone(() => findBusy(scene)),
     /** Settles, and forgets the runs and requests so far. */
     async reset() {
       await s.settle();
@@ -132,7 +121,7 @@ export async function stage(cluster) {
       relay.clearRequests();
     },
 
-    /** The operator's writes, Events aside, as in `patch things/a/status`. */
+    /** The relay's record of writes, Events aside, as in `patch things/a/status`. Each retry counts. */
     writes: () =>
       relay
         .writes({ when: ({ resource }) => resource !== "events" })
@@ -160,11 +149,6 @@ export async function stage(cluster) {
       s.edit(kind, name, { metadata: { annotations: { poke: String(++pokes) } } }),
   };
   let pokes = 0;
-
-  async function areCurrent() {
-    const informers = managers.flatMap(({ cache }) => cache.sharedInformers);
-    return (await Promise.all(informers.map((informer) => isCurrent(client, informer)))).every(Boolean);
-  }
   return s;
 }
 

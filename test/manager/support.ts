@@ -1,7 +1,7 @@
 import { Client, defineController, Manager } from "keelson";
 import { ClusterRole, ClusterRoleBinding, ConfigMap, Role, RoleBinding, ServiceAccount } from "keelson/kinds";
-import { startRelay } from "keelson/testing";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
+import { openSite } from "../../src/testing/sandbox/site.js";
 import { useCluster } from "../support/cluster.js";
 import { recordingLogger } from "../support/recording-logger.js";
 
@@ -10,24 +10,22 @@ export { deferred, whenAborted } from "../../src/core/async.js";
 /** Tries often, and is not lost however slow the machine is. */
 export const sturdyLease = { leaseMs: 600_000, renewDeadlineMs: 300_000, retryMs: 100 };
 
-/** The shared cluster and one relay for the file. `stage()` gives a test its own namespace and managers. */
+/** The shared cluster. `stage()` gives a test a sandbox's namespace, client and relay, and any number of managers. */
 export function useStage() {
   const cluster = useCluster();
-  let relay;
-  beforeAll(async () => void (relay = await startRelay(cluster.config)));
-  afterAll(() => relay?.stop());
 
   async function stage() {
-    const namespace = await cluster.namespace();
-    const { client } = cluster;
+    const site = await openSite(cluster);
+    const { client, namespace, relay } = site;
     const logger = recordingLogger();
     const managers = [];
     onTestFinished(async () => {
       relay.heal();
       await Promise.allSettled(managers.map((manager) => manager.stop()));
+      await site.close();
     });
     const newManager = (options = {}) => {
-      const manager = new Manager({ config: { ...relay.config, namespace }, namespace, logger, ...options });
+      const manager = new Manager({ config: relay.config, namespace, logger, ...options });
       managers.push(manager);
       return manager;
     };
@@ -53,7 +51,7 @@ export function useStage() {
         const metadata = { namespace, name };
         await client.create(ServiceAccount, { metadata });
         const reply = await client.create(ServiceAccount, { metadata, spec: {} }, { subresource: "token" });
-        return { ...relay.config, namespace, user: { token: reply.status.token } };
+        return { ...relay.config, user: { token: reply.status.token } };
       },
       /** `within: null` grants across the cluster. */
       async grant(name, rule, within = namespace) {
@@ -67,7 +65,7 @@ export function useStage() {
         });
       },
       ownClient(options = {}) {
-        const own = new Client({ config: { ...relay.config, namespace }, logger, ...options });
+        const own = new Client({ config: relay.config, logger, ...options });
         onTestFinished(() => own.close());
         return own;
       },

@@ -1,10 +1,8 @@
 import { afterAll, beforeAll, inject } from "vitest";
-import { defineKind } from "../../src/core/kind.js";
-import type { CrdSource } from "../../src/testing/control-plane/install-crds.js";
+import type { CrdSource } from "../../src/testing/control-plane/crd-sources.js";
 import { joinCluster } from "../../src/testing/control-plane/share-cluster.js";
 import type { Cluster } from "../../src/testing/control-plane/start-cluster.js";
-
-const Namespace = defineKind({ apiVersion: "v1", kind: "Namespace", plural: "namespaces", scope: "Cluster" });
+import { createNamespace } from "../../src/testing/sandbox/site.js";
 
 /** The cluster that the whole run shares. Call it at the top of a file, and use it in tests and hooks. */
 export function useCluster() {
@@ -27,10 +25,7 @@ export function useCluster() {
       return joined().client;
     },
     /** A new namespace. It is never deleted, which would cost more than it saves. */
-    async namespace(): Promise<string> {
-      const created = await joined().client.create(Namespace, { metadata: { generateName: "test-" } });
-      return created.metadata.name;
-    },
+    namespace: () => createNamespace(joined().client),
     /** Resolves once the kinds are served and the garbage collector covers them. */
     install: (...crds: CrdSource[]) => joined().install(crds.flat()),
   };

@@ -4,6 +4,8 @@ import { flawedOperators } from "./flawed-operators.js";
 
 const onProgress = () => undefined;
 const timeout = 600_000;
+/** Five tests run at once. More sandboxes than this would only starve one another, and other files' tests. */
+const concurrency = 3;
 
 describe.each(flawedOperators)("an operator that $flaw", ({ make, foundBy, says }) => {
   // `only` chooses among the cases that exploration derives by itself, so the others would only cost time.
@@ -15,7 +17,7 @@ describe.each(flawedOperators)("an operator that $flaw", ({ make, foundBy, says 
   });
 
   test.concurrent("passes once corrected", { timeout }, async ({ expect }) => {
-    const { passed } = await explore({ ...make(true), onProgress });
+    const { passed } = await explore({ ...make(true), concurrency, onProgress });
     expect(passed.length).toBeGreaterThanOrEqual(5);
   });
 });

@@ -107,7 +107,7 @@ describe.each([
 
   test("fails and throttles requests without telling the server", async () => {
     const { relay, path, caller, exists } = await setUp(http2);
-    relay.throttle({ verb: "list", times: 2 }, 7);
+    relay.throttle({ verb: "list", times: 2 }, 7000);
     const lift = relay.fail({ verb: "write", name: "a" }, 503);
     const lists = [
       await caller.send("GET", path),

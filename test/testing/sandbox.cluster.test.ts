@@ -120,6 +120,24 @@ test("settle outlasts a few failures, and names a key that goes on failing with 
   expect(await t.client.get(ConfigMap, "b")).toBeDefined();
 });
 
+test("settle gives a failing key one more try, however long its backoff has grown", async () => {
+  let isBroken = true;
+  const t = await start(
+    noteController((object, ctx) => (isBroken ? Promise.reject(new Error("not yet")) : publish(object, ctx))),
+  );
+  await t.client.create(Note, note("one"));
+  const [{ queue }] = t.manager.loops;
+  const failAgain = () => {
+    queue.fastForward(3_600_000);
+    return queue.failures.get(`${t.namespace}/a`);
+  };
+  await expect.poll(failAgain, { interval: 1 }).toBeGreaterThan(20);
+  await expect(t.settle()).rejects.toThrow("not yet");
+  isBroken = false;
+  await t.settle();
+  expect(await t.client.get(ConfigMap, "a")).toBeDefined();
+});
+
 test("settle names a loop", async () => {
   let count = 0;
   const t = await start(
@@ -246,6 +264,8 @@ test("bad input is refused with its place, before anything is written", async ()
   await expect(t.advance("1h")).rejects.toThrow("ms must be");
   await expect(startSandbox({ controller: [] })).rejects.toThrow('unknown option "controller"');
   await expect(startSandbox({ manager: { config: {} } })).rejects.toThrow("sets manager.config itself");
+  await expect(startSandbox({ manager: "all" })).rejects.toThrow("manager must be options");
+  await expect(t.load("no-such.yaml")).rejects.toThrow("load: cannot read no-such.yaml");
   await t.stop();
   await expect(t.settle()).rejects.toThrow("This sandbox has stopped.");
 });

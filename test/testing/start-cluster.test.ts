@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { existsSync, statSync } from "node:fs";
-import { mkdtemp, readdir, rm, symlink } from "node:fs/promises";
+import { mkdtemp, readdir, rm, symlink, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { defineKind } from "../../src/core/kind.js";
 import { ControlPlane } from "../../src/testing/control-plane/control-plane.js";
@@ -33,11 +34,25 @@ async function privateTmp() {
 }
 
 const Early = resource("Early");
+const Filed = resource("Filed");
 let cluster;
+let files;
+
+async function fileOf(Kind) {
+  const path = join(files, `${Kind.kind}.json`);
+  const crd = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition", ...Kind.crd() };
+  await writeFile(path, JSON.stringify(crd));
+  return path;
+}
+
 beforeAll(async () => {
-  cluster = await startCluster({ crds: [Early], apiServer: { args: ["--watch-cache-sizes=configmaps#0"] } });
+  files = await mkdtemp(join(tmpdir(), "keelson-test-"));
+  cluster = await startCluster({
+    crds: [Early, await fileOf(Filed)],
+    apiServer: { args: ["--watch-cache-sizes=configmaps#0"] },
+  });
 });
-afterAll(() => cluster?.stop());
+afterAll(() => Promise.all([cluster?.stop(), rm(files, { recursive: true, force: true })]));
 
 describe("a running cluster", () => {
   test("keeps its data and credentials private", () => {
@@ -46,11 +61,14 @@ describe("a running cluster", () => {
     expect(cluster.config.server).toMatch(/^https:\/\/127\.0\.0\.1:/);
   });
 
-  test("serves CRDs given at the start or later, and collects their garbage", async () => {
+  test("serves CRDs given at the start or later, as objects or files, and collects their garbage", async () => {
     const { client } = cluster;
-    const [Late, Later] = [resource("Late"), resource("Later")];
-    await Promise.all([cluster.install(Late), cluster.install([Later.crd()])]);
-    for (const Kind of [Early, Late, Later]) {
+    const [Late, Later, Linked] = [resource("Late"), resource("Later"), resource("Linked")];
+    await Promise.all([
+      cluster.install(Late),
+      cluster.install([Later.crd(), pathToFileURL(await fileOf(Linked))]),
+    ]);
+    for (const Kind of [Early, Filed, Late, Later, Linked]) {
       const { apiVersion, kind, metadata } = await client.create(Kind, { metadata: { name: "owner" } });
       const ownerReferences = [{ apiVersion, kind, name: "owner", uid: metadata.uid }];
       await client.create(ConfigMap, { metadata: { name: kind.toLowerCase(), ownerReferences } });
@@ -59,7 +77,7 @@ describe("a running cluster", () => {
     // The envtest archives have no controller manager.
     await expect
       .poll(() => client.list(ConfigMap, { namespace: "default" }))
-      .toHaveLength(cluster.hasControllerManager ? 0 : 3);
+      .toHaveLength(cluster.hasControllerManager ? 0 : 5);
   });
 
   test("does not restart the garbage collector for a CRD that it knows", async () => {
@@ -136,6 +154,7 @@ describe("a start", () => {
   test("refuses bad options before it runs anything", async () => {
     await expect(startCluster({ crd: [] })).rejects.toThrow('unknown option "crd"');
     await expect(startCluster({ crds: [ConfigMap] })).rejects.toThrow("Expected a CustomResourceDefinition");
+    await expect(startCluster({ crds: [files] })).rejects.toThrow(`crds: cannot read ${files}`);
     await expect(startCluster({ apiServer: { args: "--v=2" } })).rejects.toThrow("array of strings");
     await expect(startCluster({ controllerManager: { controllers: [] } })).rejects.toThrow("to false");
   });

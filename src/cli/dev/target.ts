@@ -23,7 +23,7 @@ export function openTarget(flags: ClusterFlags, signal: AbortSignal): Promise<Ta
 async function localTarget(signal: AbortSignal): Promise<Target> {
   say("Starting a control plane on loopback. It runs no containers, and is deleted when you stop.");
   const cluster = await startCluster({ signal });
-  const { kubectl } = cluster.controlPlane.binaries;
+  const kubectl = cluster.controlPlane?.binaries.kubectl;
   say(`In another terminal:\n\n  export KUBECONFIG=${forShell(cluster.kubeconfigPath)}`);
   say(kubectl ? `  alias kubectl=${forShell(forShell(kubectl))}   # if you have none\n` : "");
   return {

@@ -2,43 +2,10 @@ import type { Client } from "../../client/client.js";
 import { formatTime, pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, UsageError } from "../../core/errors.js";
 import { defineKind } from "../../core/kind.js";
-import type { StringMap } from "../../core/object.js";
-
-/** A CustomResourceDefinition, or anything that gives one, such as the result of `defineResource`. */
-export type CrdSource = { crd(): object } | { readonly spec: object };
-
-interface Definition {
-  readonly metadata: { readonly name: string; readonly annotations?: StringMap | undefined };
-  readonly spec: {
-    readonly group: string;
-    readonly names: { readonly kind: string };
-    readonly versions: readonly { readonly name: string; readonly served: boolean }[];
-  };
-  readonly status?: {
-    readonly conditions?:
-      readonly { type: string; status: string; message?: string; lastTransitionTime?: string }[] | null;
-  };
-}
-
-const Crd = defineKind<Definition>({
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  plural: "customresourcedefinitions",
-  scope: "Cluster",
-});
+import { Crd, type CrdSource, type Definition, readCrds } from "./crd-sources.js";
 
 const limitMs = 120_000;
 const pollEveryMs = 50;
-
-export function definitionOf(source: CrdSource): Definition {
-  const candidate = source as { crd?: unknown } | null | undefined;
-  const object: unknown = typeof candidate?.crd === "function" ? (source as { crd(): object }).crd() : source;
-  const { kind = Crd.kind, metadata, spec } = (object ?? {}) as Partial<Definition> & { kind?: string };
-  if (kind === Crd.kind && metadata?.name && spec?.versions) return object as Definition;
-  throw new UsageError(
-    "Expected a CustomResourceDefinition with metadata.name and spec.versions, or a resource from defineResource.",
-  );
-}
 
 /**
  * Applies CRDs, and resolves once each is established and all its served versions are in discovery.
@@ -62,7 +29,7 @@ export async function installCrds(
     await backdate(client, definition, signal);
     return `${metadata.uid}/${metadata.generation ?? 0}`;
   };
-  return Promise.all(sources.map(definitionOf).map(install));
+  return Promise.all((await readCrds(sources)).map(install));
 }
 
 async function isServed(

@@ -6,9 +6,9 @@ import { Client } from "../../client/client.js";
 import { loadConfig } from "../../config/load-config.js";
 import { abortable } from "../../core/async.js";
 import { toError, UsageError } from "../../core/errors.js";
-import { checkOptions } from "../../core/options.js";
+import { type CallOptions, checkOptions } from "../../core/options.js";
 import { installCrds } from "./install-crds.js";
-import { type Cluster, type ClusterOptions, startCluster, type StartedCluster } from "./start-cluster.js";
+import { type Cluster, type ClusterOptions, startOwnCluster } from "./start-cluster.js";
 
 /** Test runners hand their environment to the workers that they start. It holds a path, and no credential. */
 const socketVariable = "KEELSON_TEST_CLUSTER";
@@ -21,8 +21,8 @@ interface Answer {
 }
 
 /** Like `startCluster`, for a runner's global setup. Sandboxes and `joinCluster` find it from any worker. */
-export async function shareCluster(options: ClusterOptions = {}): Promise<StartedCluster> {
-  const cluster = await startCluster(options);
+export async function shareCluster(options: ClusterOptions = {}): Promise<Cluster> {
+  const cluster = await startOwnCluster(options);
   const { kubeconfigPath, hasControllerManager, controlPlane } = cluster;
   const serve = async (socket: Socket) => {
     const answer: Answer = { kubeconfigPath, hasControllerManager };
@@ -51,7 +51,7 @@ export async function shareCluster(options: ClusterOptions = {}): Promise<Starte
 }
 
 /** Connects to the cluster that `shareCluster` started. Its `stop` closes only this connection. */
-export async function joinCluster(options: { signal?: AbortSignal | undefined } = {}): Promise<Cluster> {
+export async function joinCluster(options: CallOptions = {}): Promise<Cluster> {
   checkOptions("joinCluster", options, ["signal"]);
   const path = process.env[socketVariable];
   if (!path) {

@@ -2,13 +2,14 @@ import { Client } from "../../client/client.js";
 import type { Config } from "../../config/config.js";
 import { loadConfig } from "../../config/load-config.js";
 import { UsageError } from "../../core/errors.js";
-import { checkFunction, checkOptions } from "../../core/options.js";
+import { type CallOptions, checkFunction, checkOptions } from "../../core/options.js";
 import { findBinaries } from "./binaries.js";
 import { ControlPlane } from "./control-plane.js";
+import { type CrdSource, readCrds } from "./crd-sources.js";
 import { publishedIndexUrl } from "./envtest.js";
 import { defaultControllers } from "./flags.js";
 import { installBinaries } from "./install-binaries.js";
-import { type CrdSource, definitionOf, installCrds } from "./install-crds.js";
+import { installCrds } from "./install-crds.js";
 
 export interface ClusterOptions {
   /** Installed as by `install`. Default: none. */
@@ -45,25 +46,26 @@ export interface Cluster extends AsyncDisposable {
   readonly client: Client;
   /** Without it nothing collects garbage, finishes deleting namespaces or makes a Deployment's Pods. */
   readonly hasControllerManager: boolean;
+  /** @internal Absent where the cluster was only joined. */
+  readonly controlPlane?: ControlPlane;
   /** Creates or updates CRDs, and resolves once their kinds can be used. Garbage collection covers them too. */
-  install(
-    crds: CrdSource | readonly CrdSource[],
-    options?: { signal?: AbortSignal | undefined },
-  ): Promise<void>;
+  install(crds: CrdSource | readonly CrdSource[], options?: CallOptions): Promise<void>;
   /** Ends the processes and deletes their data. */
   stop(): Promise<void>;
 }
 
-/** A cluster whose processes this process started. */
-export interface StartedCluster extends Cluster {
-  /** @internal */
-  readonly controlPlane: ControlPlane;
+/** Starts a control plane on loopback, installing its binaries first if none are found. */
+export function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
+  return startOwnCluster(options);
 }
 
-/** Starts a control plane on loopback, installing its binaries first if none are found. */
-export async function startCluster(options: ClusterOptions = {}): Promise<StartedCluster> {
+/** @internal For callers that work with the processes too. */
+export async function startOwnCluster(
+  options: ClusterOptions,
+): Promise<Cluster & { readonly controlPlane: ControlPlane }> {
   checkClusterOptions(options);
-  const { crds = [], apiServer = {}, controllerManager = {}, onProgress = printProgress, signal } = options;
+  const { apiServer = {}, controllerManager = {}, onProgress = printProgress, signal } = options;
+  const crds = await readCrds(options.crds ?? []);
   signal?.throwIfAborted();
   const { env } = process;
   const binaries =
@@ -139,5 +141,4 @@ function checkClusterOptions(options: ClusterOptions): void {
   }
   if (onProgress !== undefined) checkFunction(where, "onProgress", onProgress);
   if (!Array.isArray(crds)) throw new UsageError(`${where}: crds must be an array.`);
-  crds.forEach(definitionOf);
 }

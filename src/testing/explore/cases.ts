@@ -5,6 +5,7 @@ import type { FaultMatch } from "../relay/match.js";
 import type { RelayedRequest } from "../relay/request.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { NotSettledError } from "../sandbox/settle.js";
+import { untilStandstill } from "./standstill.js";
 
 /** What a clean run did, from which the cases follow. A step is what a scenario does up to one of its waits. */
 export interface Trace {
@@ -26,11 +27,12 @@ export interface Saboteur {
 export interface Case {
   readonly id: string;
   readonly fault: string;
-  readonly arm: (sandbox: Sandbox) => Saboteur;
+  /** The signal aborts when the run is over. */
+  readonly arm: (sandbox: Sandbox, over: AbortSignal) => Saboteur;
 }
 
-/** A lag ends once the operator has done all that it can. This frees a scenario that waits in its own way. */
-const longestLagMs = 10_000;
+/** The limit of a lag for an operator or a scenario that never falls still, as when it polls the server. */
+const longestLagMs = 60_000;
 
 /** Lags come first as they take longest, and mostly wait. */
 export function casesFor({ writes, watched, steps }: Trace): Case[] {
@@ -118,10 +120,16 @@ function lag(kind: Kind, plural: string, span: Span): Case {
   return {
     id: `lag:${plural}:${span.first}`,
     fault: `the cache of ${plural} lags through ${describeSpan(span)}, and every object is reconciled once more meanwhile`,
-    arm(sandbox) {
+    arm(sandbox, over) {
       let release: Fault | undefined;
+      const isLagging = () => release !== undefined;
+      const end = () => {
+        release?.();
+        return (release = undefined);
+      };
       // An informer that opens during the lag cannot sync until that ends.
       const isHeldUp = () =>
+        !isLagging() ||
         sandbox.manager.cache.sharedInformers.some((informer) => excuses(informer) && !informer.isSynced);
       const idle = () =>
         sandbox.wait({ excuses, isHeldUp, timeoutMs: longestLagMs }).catch((error: unknown) => {
@@ -131,17 +139,17 @@ function lag(kind: Kind, plural: string, span: Span): Case {
         beforeStep(step) {
           if (step !== span.first) return;
           release = sandbox.relay.delayEvents({ group: groupOf(kind), resource: plural }, longestLagMs);
+          // This frees a scenario, or a run, that waits for the lagging cache in its own way.
+          void untilStandstill(sandbox, over).then(end);
         },
         async beforeWait(step) {
-          if (!release) return undefined;
+          if (!isLagging()) return undefined;
           await idle();
           for (const loop of sandbox.manager.loops) loop.wakeAll();
           await idle();
-          if (step < span.last) return "skip";
-          release();
-          return (release = undefined);
+          return isLagging() && step < span.last ? "skip" : end();
         },
-        isOperatorAbsent: () => release !== undefined,
+        isOperatorAbsent: isLagging,
       };
     },
   };

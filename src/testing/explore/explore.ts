@@ -3,7 +3,8 @@ import { UsageError } from "../../core/errors.js";
 import { checkFunction, checkNumber } from "../../core/options.js";
 import { joinCluster } from "../control-plane/share-cluster.js";
 import { printProgress } from "../control-plane/start-cluster.js";
-import { checkSandboxOptions, type Sandbox, type SandboxOptions } from "../sandbox/sandbox.js";
+import { checkSandboxOptions, type SandboxOptions } from "../sandbox/options.js";
+import type { Sandbox } from "../sandbox/sandbox.js";
 import { type Case, casesFor } from "./cases.js";
 import { Baseline, describeDifferences, hideSecrets } from "./difference.js";
 import { play, type Script } from "./play.js";
@@ -56,7 +57,13 @@ export async function explore(options: ExploreOptions): Promise<Exploration> {
   const { scenario, outside, normalize, only, concurrency, onProgress = printProgress, ...sandbox } = options;
   const cluster = options.cluster ?? (await joinCluster({ signal: options.signal }));
   try {
-    const script: Script = { sandbox: { ...sandbox, cluster }, scenario, outside, secrets: new Set() };
+    const script: Script = {
+      sandbox: { ...sandbox, cluster },
+      scenario,
+      outside,
+      secrets: new Set(),
+      looksAfar: false,
+    };
     const beganAt = systemClock.now();
     onProgress("exploring: two clean runs");
     const first = await playClean(script);

@@ -3,11 +3,12 @@ import { systemClock } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
 import { groupKindOf } from "../../core/kind.js";
 import type { Cluster } from "../control-plane/start-cluster.js";
-import { Sandbox, type SandboxOptions } from "../sandbox/sandbox.js";
+import type { SandboxOptions } from "../sandbox/options.js";
+import { Sandbox } from "../sandbox/sandbox.js";
 import type { Case, Saboteur, Trace } from "./cases.js";
+import { removeLeftovers } from "./leftovers.js";
 import { describeDifferences, differences } from "./difference.js";
 import { type AnyObject, type EndState, fetchObjects, flatten, nameOf, type Picture } from "./end-state.js";
-import { removeStrays } from "./remove-strays.js";
 
 export interface Script {
   readonly sandbox: SandboxOptions & { readonly cluster: Cluster };
@@ -15,6 +16,8 @@ export interface Script {
   readonly outside: ((sandbox: Sandbox) => unknown) | undefined;
   /** Gathers the Secret values of all runs. */
   readonly secrets: Set<string>;
+  /** Set once a run's operator is found to watch for its objects outside its sandbox, where it would meet other runs'. */
+  looksAfar: boolean;
 }
 
 export type Outcome =
@@ -31,15 +34,14 @@ export async function play(script: Script, chosen?: Case): Promise<Outcome> {
   const beganAt = systemClock.date().getTime();
   const sandbox = await Sandbox.start(script.sandbox, settleLimitMs);
   const { signal } = script.sandbox;
+  script.looksAfar ||= looksAfar(sandbox);
   sandbox.relay.clearRequests();
-  const saboteur = chosen?.arm(sandbox) ?? {};
+  const over = new AbortController();
+  const saboteur = chosen?.arm(sandbox, over.signal) ?? {};
   try {
     const playing = playIn(sandbox, script, saboteur);
     if (await settlesWithin(systemClock, scenarioLimitMs, playing, signal)) return await playing;
-    return {
-      type: "failed",
-      problem: `The scenario did not end within ${scenarioLimitMs / 60_000} minutes.`,
-    };
+    throw new Error(`The scenario did not end within ${scenarioLimitMs / 60_000} minutes.`);
   } catch (cause) {
     signal?.throwIfAborted();
     if (saboteur.isOperatorAbsent?.()) {
@@ -47,8 +49,9 @@ export async function play(script: Script, chosen?: Case): Promise<Outcome> {
     }
     return { type: "failed", problem: toError(cause).message };
   } finally {
+    over.abort();
     for (const secret of sandbox.journal.secrets) script.secrets.add(secret);
-    await sandbox.stop().finally(() => removeStrays(sandbox, beganAt));
+    await sandbox.stop().finally(() => removeLeftovers(sandbox, { beganAt, isInSight: script.looksAfar }));
   }
 }
 
@@ -66,6 +69,8 @@ async function playIn(sandbox: Sandbox, script: Script, saboteur: Saboteur): Pro
   await script.scenario(sandbox);
   await sandbox.settle();
   sandbox.atWait = undefined;
+  // The engine may have started more controllers by now.
+  script.looksAfar ||= looksAfar(sandbox);
   if (saboteur.hasStruck?.() === false)
     return { type: "skipped", reason: "this run did not make that write" };
   relay.heal();
@@ -80,7 +85,7 @@ async function playIn(sandbox: Sandbox, script: Script, saboteur: Saboteur): Pro
   const problem = await findUnrest(sandbox, state.objects);
   return problem
     ? { type: "failed", problem }
-    : { type: "ended", state, trace, isIsolated: isIsolated(sandbox) };
+    : { type: "ended", state, trace, isIsolated: isIsolated(sandbox, script) };
 }
 
 /** Reconciling everything once more must change nothing. */
@@ -116,13 +121,18 @@ async function watchedKinds({ manager }: Sandbox): Promise<Trace["watched"]> {
   );
 }
 
-/** Whether two runs at once would keep out of each other's way. */
-function isIsolated({ manager, journal, namespace }: Sandbox): boolean {
+function looksAfar({ manager, namespace }: Sandbox): boolean {
   const reconciled = new Set(manager.loops.map(({ kind }) => groupKindOf(kind)));
+  return manager.cache.sharedInformers.some(
+    (informer) => informer.namespace !== namespace && reconciled.has(groupKindOf(informer.selection.kind)),
+  );
+}
+
+/** Whether two runs at once would keep out of each other's way. */
+function isIsolated({ journal, namespace }: Sandbox, script: Script): boolean {
+  // A webhook reviews every run's cluster-scoped objects, whatever their names.
+  const hasWebhooks = Boolean(script.sandbox.webhooks?.length);
   return (
-    [...journal.strays.keys()].every((id) => id.includes(namespace)) &&
-    manager.cache.sharedInformers.every(
-      (informer) => informer.namespace === namespace || !reconciled.has(groupKindOf(informer.selection.kind)),
-    )
+    !script.looksAfar && [...journal.strays.keys()].every((id) => !hasWebhooks && id.includes(namespace))
   );
 }

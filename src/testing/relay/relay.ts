@@ -69,10 +69,10 @@ export class Relay implements AsyncDisposable {
     return this.#add("fail", match, { stage: "answer", type: "fail", status: failure });
   }
 
-  /** Answers with 429 and Retry-After, which counts whole seconds. Default: 1. */
-  throttle(match: FaultMatch = {}, retryAfterSeconds = 1): Fault {
-    checkNumber("relay.throttle", "retryAfterSeconds", retryAfterSeconds, { integer: true });
-    const status = { code: 429, details: { retryAfterSeconds } };
+  /** Answers with 429 and Retry-After, which is rounded up to seconds. Default: 1,000 ms. */
+  throttle(match: FaultMatch = {}, retryAfterMs = 1000): Fault {
+    checkNumber("relay.throttle", "retryAfterMs", retryAfterMs);
+    const status = { code: 429, details: { retryAfterSeconds: Math.ceil(retryAfterMs / 1000) } };
     return this.#add("throttle", match, { stage: "answer", type: "fail", status });
   }
 
@@ -81,6 +81,7 @@ export class Relay implements AsyncDisposable {
     return this.#delay("delayRequests", match, "request", ms);
   }
 
+  /** Like `delayRequests`, until the fault is lifted. */
   holdRequests(match: FaultMatch = {}): Fault {
     return this.#add("holdRequests", match, { stage: "request", type: "wait", ms: Infinity });
   }
@@ -90,6 +91,7 @@ export class Relay implements AsyncDisposable {
     return this.#delay("delayReplies", match, "reply", ms);
   }
 
+  /** Like `delayReplies`, until the fault is lifted. */
   holdReplies(match: FaultMatch = {}): Fault {
     return this.#add("holdReplies", match, { stage: "reply", type: "wait", ms: Infinity });
   }
@@ -109,6 +111,7 @@ export class Relay implements AsyncDisposable {
     return this.#delay("delayEvents", match, "watch", ms);
   }
 
+  /** Like `delayEvents`, until the fault is lifted. */
   holdEvents(match: FaultMatch = {}): Fault {
     return this.#add("holdEvents", match, { stage: "watch", type: "wait", ms: Infinity });
   }

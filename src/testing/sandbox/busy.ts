@@ -12,6 +12,8 @@ export interface Busy {
   readonly text: string;
   /** Work in progress ends by itself. A key that waits out a delay may, and the other two will not. */
   readonly outlook: "working" | "delayed" | "failing" | "looping";
+  /** For a key that has failed, the way to run it at once. */
+  readonly retry?: { readonly id: string; readonly now: () => void };
 }
 
 /** With backoff from 5 ms, this takes about 1.3 s, so the error comes before a test runner's timeout. */
@@ -55,6 +57,7 @@ function loopBusy(loop: Loop, operator: Operator): Busy[] {
     busy.push({
       text: `${name}: ${key} has failed ${failures} time(s) in a row${error ? `: ${messageOf(error)}` : ""}`,
       outlook: failures < hopelessFailures ? "delayed" : "failing",
+      retry: { id: `${name} ${key}`, now: () => queue.add(key) },
     });
   }
   for (const key of loop.woken) {

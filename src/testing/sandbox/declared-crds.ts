@@ -3,7 +3,7 @@ import type { Client } from "../../client/client.js";
 import { Controller } from "../../controller/definition.js";
 import { groupOf, type Kind } from "../../core/kind.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
-import { type CrdSource, definitionOf } from "../control-plane/install-crds.js";
+import { type CrdSource, definitionOf } from "../control-plane/crd-sources.js";
 import type { Operator } from "./operator.js";
 import { unlessUnserved } from "./settle.js";
 
@@ -18,7 +18,7 @@ export async function declaredCrds(client: Client, { additions }: Operator): Pro
   const resources = additions
     .filter((addition) => addition instanceof Controller)
     .flatMap(({ definition }) => [definition.subject, ...definition.related].map(({ kind }) => kind))
-    .filter((kind): kind is Kind & CrdSource => "crd" in kind);
+    .filter((kind): kind is Kind & { crd(): object } => "crd" in kind);
   const due = [...new Set(resources)].map(async (resource) => {
     const served = await client.discovery.resolve(resource).catch(unlessUnserved(undefined));
     if (!served) return [stamp(resource)];
@@ -32,7 +32,7 @@ export async function declaredCrds(client: Client, { additions }: Operator): Pro
   return (await Promise.all(due)).flat();
 }
 
-function stamp(resource: CrdSource) {
+function stamp(resource: object) {
   const crd = definitionOf(resource);
   const digest = createHash("sha256").update(JSON.stringify(crd.spec)).digest("hex");
   const annotations = { ...crd.metadata.annotations, [digestAnnotation]: digest };

@@ -1,14 +1,13 @@
 import { Client } from "../../client/client.js";
-import type { Config } from "../../config/config.js";
 import type { Controller } from "../../controller/definition.js";
 import { ignore } from "../../core/async.js";
 import { toError } from "../../core/errors.js";
 import type { LogFields, Logger, LogMethod } from "../../core/logger.js";
-import type { WriteObserver } from "../../core/writes.js";
 import { Manager } from "../../manager/manager.js";
 import type { ManagerOptions } from "../../manager/options.js";
 import type { Server } from "../../manager/servers.js";
 import type { Task } from "../../manager/tasks.js";
+import type { Site } from "./site.js";
 
 type Additions = readonly (Controller | Task | Server)[];
 
@@ -18,11 +17,9 @@ export type Controllers = Additions | ((start: { manager: Manager; namespace: st
 export type SandboxManagerOptions = Omit<ManagerOptions, "config" | "client" | "cache" | "logger">;
 
 interface OperatorOptions {
-  readonly config: Config;
-  readonly controllers: Controllers;
-  readonly manager: SandboxManagerOptions;
-  readonly logger: Logger | undefined;
-  readonly onWrite: WriteObserver;
+  readonly controllers?: Controllers | undefined;
+  readonly manager?: SandboxManagerOptions | undefined;
+  readonly logger?: Logger | undefined;
 }
 
 /** One life of the operator under test, as one process of it would be. */
@@ -35,11 +32,14 @@ export class Operator {
   readonly #client: Client;
   readonly #lastErrors = new Map<string, Error>();
 
-  constructor({ config, controllers, manager, logger, onWrite }: OperatorOptions) {
-    const { namespace } = config;
+  constructor(
+    { namespace, relay, journal }: Site,
+    { controllers = [], manager = {}, logger }: OperatorOptions,
+  ) {
+    const { config } = relay;
     const { qps, burst, clock } = manager;
     this.#client = new Client({ config, qps, burst, clock, logger: this.#listen(logger, {}) });
-    this.#client.observeWrites(onWrite);
+    this.#client.observeWrites(journal.observer("operator"));
     this.manager = new Manager({ namespace, drainMs: 0, ...manager, client: this.#client });
     this.additions =
       typeof controllers === "function" ? controllers({ manager: this.manager, namespace }) : controllers;

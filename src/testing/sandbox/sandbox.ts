@@ -1,41 +1,22 @@
-import { randomBytes } from "node:crypto";
-import { rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { Client } from "../../client/client.js";
+import type { Client } from "../../client/client.js";
 import { ignore } from "../../core/async.js";
 import { UsageError } from "../../core/errors.js";
 import { defineKind } from "../../core/kind.js";
-import type { Logger } from "../../core/logger.js";
-import { checkNumber, checkOptions } from "../../core/options.js";
-import { Namespace } from "../../kinds/core.js";
+import { type CallOptions, checkNumber, checkOptions } from "../../core/options.js";
 import type { Manager } from "../../manager/manager.js";
-import type { CrdSource } from "../control-plane/install-crds.js";
+import type { WebhookServer } from "../../webhook/server.js";
+import { definitionOf, isCrd } from "../control-plane/crd-sources.js";
 import { joinCluster } from "../control-plane/share-cluster.js";
 import type { Cluster } from "../control-plane/start-cluster.js";
+import { readManifests } from "../manifests.js";
 import type { Relay } from "../relay/relay.js";
-import { startRelay } from "../relay/start-relay.js";
 import { declaredCrds } from "./declared-crds.js";
-import { Journal } from "./journal.js";
-import { type Manifest, readManifests } from "./manifests.js";
-import { type Controllers, Operator, type SandboxManagerOptions } from "./operator.js";
-import { isCrd, type Manner, settle, type SettleOptions } from "./settle.js";
-
-export interface SandboxOptions {
-  /** What `manager.add` takes, or a function that gives it anew at each start. Default: none. */
-  readonly controllers?: Controllers | undefined;
-  /** CRDs, or files of them, to install first. Those that controllers declare need no mention. Default: none. */
-  readonly crds?: readonly (CrdSource | string | URL)[] | undefined;
-  /** Default: the one that `shareCluster` started. */
-  readonly cluster?: Cluster | undefined;
-  /** For `new Manager`. Default: it watches only the sandbox's namespace. */
-  readonly manager?: SandboxManagerOptions | undefined;
-  /** Receives the operator's log. Default: none. */
-  readonly logger?: Logger | undefined;
-  /** Abandons the start. */
-  readonly signal?: AbortSignal | undefined;
-}
-
-const sandboxOptionNames = ["controllers", "crds", "cluster", "manager", "logger", "signal"];
+import type { Journal } from "./journal.js";
+import { Operator } from "./operator.js";
+import { checkSandboxOptions, checkSettleOptions, type SandboxOptions } from "./options.js";
+import { type Manner, settle, type SettleOptions } from "./settle.js";
+import { openSite, type Site } from "./site.js";
+import { serveWebhooks } from "./webhooks.js";
 
 /** Runs controllers in a new namespace of a real cluster, and resolves once they are at work. */
 export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
@@ -44,7 +25,9 @@ export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
 
 /** One test's namespace, with the operator running in it. */
 export class Sandbox implements AsyncDisposable {
+  /** New, and this sandbox's alone. */
   readonly namespace: string;
+  /** The control plane, which other sandboxes may share. */
   readonly cluster: Cluster;
   /** For the test's own calls. No fault touches it, and its default namespace is the sandbox's. */
   readonly client: Client;
@@ -54,10 +37,12 @@ export class Sandbox implements AsyncDisposable {
   readonly journal: Journal;
   /** @internal Exploration steps in here, at each of the scenario's waits. */
   atWait: ((wait: () => Promise<void>, isPlain: boolean) => Promise<void>) | undefined;
+  readonly #site: Site;
   readonly #timeoutMs: number;
   readonly #options: SandboxOptions;
   readonly #ended: Promise<void>[] = [];
   #operator: Operator | undefined;
+  #webhooks: WebhookServer | undefined;
   #stopped: Promise<void> | undefined;
 
   /** @internal */
@@ -67,15 +52,13 @@ export class Sandbox implements AsyncDisposable {
     const cluster = options.cluster ?? (await joinCluster({ signal }));
     let sandbox: Sandbox | undefined;
     try {
-      const namespace = `test-${randomBytes(5).toString("hex")}`;
-      await cluster.client.create(Namespace, { metadata: { name: namespace } }, { signal });
-      const kubeconfigPath = join(dirname(cluster.kubeconfigPath), `kubeconfig-${namespace}`);
-      const relay = await startRelay({ ...cluster.config, namespace }, { kubeconfigPath });
-      sandbox = new Sandbox(options, cluster, relay, timeoutMs);
+      const site = await openSite(cluster, signal);
+      sandbox = new Sandbox(options, cluster, site, timeoutMs);
       const operator = sandbox.#renewOperator();
-      if (crds.length > 0) await cluster.install(await readCrds(crds), { signal });
+      if (crds.length > 0) await cluster.install(crds, { signal });
       const declared = await declaredCrds(cluster.client, operator);
       if (declared.length > 0) await cluster.install(declared, { signal });
+      sandbox.#webhooks = await serveWebhooks(options, site, cluster.client);
       operator.start();
       await sandbox.wait({ signal, excuses: () => true });
       return sandbox;
@@ -86,14 +69,13 @@ export class Sandbox implements AsyncDisposable {
     }
   }
 
-  private constructor(options: SandboxOptions, cluster: Cluster, relay: Relay, timeoutMs: number) {
-    const { namespace } = relay.config;
-    this.namespace = namespace;
+  private constructor(options: SandboxOptions, cluster: Cluster, site: Site, timeoutMs: number) {
+    this.namespace = site.namespace;
     this.cluster = cluster;
-    this.relay = relay;
-    this.client = new Client({ config: { ...cluster.config, namespace }, fieldManager: "keelson-testing" });
-    this.journal = new Journal(namespace);
-    this.client.observeWrites(this.journal.observer("test"));
+    this.client = site.client;
+    this.relay = site.relay;
+    this.journal = site.journal;
+    this.#site = site;
     this.#options = options;
     this.#timeoutMs = timeoutMs;
   }
@@ -104,11 +86,11 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Applies the objects in a YAML or JSON file, or in a text of several lines. CRDs among them come first. */
-  async load(source: string | URL, options: { signal?: AbortSignal | undefined } = {}): Promise<void> {
+  async load(source: string | URL, options: CallOptions = {}): Promise<void> {
     checkOptions("load", options, ["signal"]);
     const { signal } = options;
-    const manifests = await readManifests(source);
-    const crds = crdsAmong(manifests);
+    const manifests = await readManifests("load", source);
+    const crds = manifests.filter(isCrd).map(definitionOf);
     if (crds.length > 0) await this.cluster.install(crds, { signal });
     for (const manifest of manifests.filter((each) => !isCrd(each))) {
       const kind = defineKind({ apiVersion: manifest.apiVersion, kind: manifest.kind });
@@ -159,7 +141,7 @@ export class Sandbox implements AsyncDisposable {
     return this.journal.lines.splice(0);
   }
 
-  /** Stops the operator. The namespace stays until the cluster goes, as deleting it would cost seconds. */
+  /** Stops the operator and its webhooks. The namespace stays until the cluster goes, as deleting it would cost seconds. */
   stop(): Promise<void> {
     return (this.#stopped ??= this.#stop());
   }
@@ -182,8 +164,8 @@ export class Sandbox implements AsyncDisposable {
   /** @internal The result starts the next operator, once the runs of this one have ended. */
   crash(): () => void {
     const ended = this.#current().crash().catch(ignore);
-    const next = this.#renewOperator();
     this.#ended.push(ended);
+    const next = this.#renewOperator();
     return () => void ended.then(() => next.start());
   }
 
@@ -197,15 +179,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   #renewOperator(): Operator {
-    const { controllers = [], manager = {}, logger } = this.#options;
-    const onWrite = this.journal.observer("operator");
-    return (this.#operator = new Operator({
-      config: this.relay.config,
-      controllers,
-      manager,
-      logger,
-      onWrite,
-    }));
+    return (this.#operator = new Operator(this.#site, this.#options));
   }
 
   async #stop(): Promise<void> {
@@ -213,48 +187,9 @@ export class Sandbox implements AsyncDisposable {
     try {
       await Promise.all([this.#operator?.stop(), ...this.#ended]);
     } finally {
+      await this.#webhooks?.close();
       const joined = this.#options.cluster ? undefined : this.cluster;
-      await Promise.all([
-        this.client.close(),
-        joined?.stop(),
-        rm(this.relay.kubeconfigPath, { force: true }),
-      ]);
-      await this.relay.stop();
+      await this.#site.close().finally(() => joined?.stop());
     }
   }
-}
-
-export function checkSandboxOptions(
-  where: string,
-  options: SandboxOptions,
-  more: readonly string[] = [],
-): void {
-  checkOptions(where, options, [...sandboxOptionNames, ...more]);
-  const { controllers = [], crds = [], manager = {} } = options;
-  if (!Array.isArray(controllers) && typeof controllers !== "function") {
-    throw new UsageError(`${where}: controllers must be an array, or a function that gives one.`);
-  }
-  if (!Array.isArray(crds)) throw new UsageError(`${where}: crds must be an array.`);
-  const taken = ["config", "client", "cache", "logger"].find((name) => name in manager);
-  if (taken) throw new UsageError(`${where}: the sandbox sets manager.${taken} itself. Remove it.`);
-}
-
-function crdsAmong(manifests: readonly Manifest[]): CrdSource[] {
-  return manifests.filter(isCrd).map((crd) => ({ ...crd, spec: crd.spec ?? {} }));
-}
-
-async function readCrds(sources: NonNullable<SandboxOptions["crds"]>): Promise<CrdSource[]> {
-  const read = async (source: (typeof sources)[number]) => {
-    if (typeof source !== "string" && !(source instanceof URL)) return [source];
-    const crds = crdsAmong(await readManifests(source));
-    if (crds.length === 0)
-      throw new UsageError("crds: a file holds no CRD. Apply other objects with load().");
-    return crds;
-  };
-  return (await Promise.all(sources.map(read))).flat();
-}
-
-function checkSettleOptions(where: string, options: SettleOptions): void {
-  checkOptions(where, options, ["timeoutMs", "signal"]);
-  checkNumber(where, "timeoutMs", options.timeoutMs);
 }

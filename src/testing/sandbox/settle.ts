@@ -4,17 +4,18 @@ import { abortable } from "../../core/async.js";
 import { pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, NotFoundError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
+import type { CallOptions } from "../../core/options.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
+import { isCrd } from "../control-plane/crd-sources.js";
 import { type Busy, cacheBusy, operatorBusy, working } from "./busy.js";
 import { garbageBusy } from "./garbage.js";
 import type { Journal, Stray } from "./journal.js";
 import type { Operator } from "./operator.js";
 import { inspectWorkloads, isWorkload, markPodsRunning } from "./workloads.js";
 
-export interface SettleOptions {
+export interface SettleOptions extends CallOptions {
   /** When to give up on work that is still going on. Default: 60,000. */
   readonly timeoutMs?: number | undefined;
-  readonly signal?: AbortSignal | undefined;
 }
 
 /** What is waited for. */
@@ -45,17 +46,14 @@ export async function settle(scene: Scene, manner: Manner & { timeoutMs: number 
   const { timeoutMs, signal } = manner;
   const beganAt = systemClock.now();
   scene.journal.repeats.clear();
-  let firstReasons: ReadonlySet<string> | undefined;
+  const lastTries = new Map<string, string>();
   for (;;) {
     const busy = await abortable(findBusy(scene, manner), signal);
     const waitedMs = systemClock.now() - beganAt;
     const isWorking = busy.some(({ outlook }) => outlook === "working");
     if ((manner.excuses ? !isWorking : busy.length === 0) || manner.isHeldUp?.()) return;
-    // A failure from before this call, or one for want of something that is still being made, may be the last.
-    const old = (firstReasons ??= new Set(busy.map(({ text }) => text)));
-    const isHopeless = busy.some(
-      ({ outlook, text }) => outlook === "looping" || (outlook === "failing" && !isWorking && !old.has(text)),
-    );
+    const isHopeless =
+      busy.some(({ outlook }) => outlook === "looping") || (!isWorking && failsLastTry(busy, lastTries));
     if (isHopeless || waitedMs >= timeoutMs) {
       const reasons = busy.slice(0, mostReasonsShown).map(({ text }) => `\n  - ${text}`);
       if (busy.length > reasons.length) reasons.push(`\n  and ${busy.length - reasons.length} more`);
@@ -65,8 +63,22 @@ export async function settle(scene: Scene, manner: Manner & { timeoutMs: number 
   }
 }
 
+/**
+ * A key may have failed for want of something that has only now been made, or mended. So once all else is still, it
+ * is run once more without its backoff, and only that failure is final. `tried` has the reason given before each try.
+ */
+function failsLastTry(busy: readonly Busy[], tried: Map<string, string>): boolean {
+  return busy.some(({ outlook, retry, text }) => {
+    if (outlook !== "failing" || !retry) return false;
+    if (tried.has(retry.id)) return tried.get(retry.id) !== text;
+    tried.set(retry.id, text);
+    retry.now();
+    return false;
+  });
+}
+
 /** Looks from causes to effects, and then checks that nothing moved meanwhile. */
-async function findBusy(scene: Scene, { runsPods, excuses }: Manner): Promise<Busy[]> {
+export async function findBusy(scene: Scene, { runsPods, excuses }: Manner = {}): Promise<Busy[]> {
   const { client, journal } = scene;
   const operator = scene.operator();
   if (operator.failure) {
@@ -82,15 +94,20 @@ async function findBusy(scene: Scene, { runsPods, excuses }: Manner): Promise<Bu
   const informers = cache.sharedInformers.filter((informer) => !excuses?.(informer));
   const hadPods = runsPods && (await markPodsRunning(client, journal.namespace));
   const busy = hadPods ? [working("Pods are starting")] : await kubernetesBusy(scene, runsPods);
-  if (busy.length === 0) {
-    const checks = informers.map((informer) =>
-      cacheBusy(informer, client, journal).catch(unlessUnserved([working("a kind is going away")])),
-    );
-    busy.push(...(await Promise.all(checks)).flat());
-  }
+  if (busy.length === 0) busy.push(...(await cachesBusy(informers, scene)));
   busy.push(...operatorBusy(operator, journal));
   const hasMoved = scene.operator() !== operator || progress() !== progressBefore;
   return hasMoved ? [...busy, working("objects are still changing")] : busy;
+}
+
+export async function cachesBusy(
+  informers: readonly SharedInformer[],
+  { client, journal }: Scene,
+): Promise<Busy[]> {
+  const checks = informers.map((informer) =>
+    cacheBusy(informer, client, journal).catch(unlessUnserved([working("a kind is going away")])),
+  );
+  return (await Promise.all(checks)).flat();
 }
 
 async function kubernetesBusy(scene: Scene, runsPods: boolean | undefined): Promise<Busy[]> {
@@ -130,10 +147,6 @@ async function crdsBusy(client: Client, journal: Journal): Promise<Busy[]> {
     );
     return crd && !isDecided ? [working(`the CRD ${crd.metadata.name} is not yet established`)] : [];
   });
-}
-
-export function isCrd({ kind }: Pick<Kind, "kind">): boolean {
-  return kind === CustomResourceDefinition.kind;
 }
 
 /** A test may delete a CRD. */
