@@ -28,7 +28,8 @@ export async function why({ url, object, namespace }: WhyOptions): Promise<strin
   if (accounts.length === 0) {
     throw new Error(
       printable(
-        `The operator reconciles no ${object} in the namespace "${namespace}". Check the name and the namespace. ` +
+        `The operator reconciles no ${object} in the namespace "${namespace}". ` +
+          "Check the name and the namespace, and write the kind in full. " +
           `Its controllers are for: ${kinds.join(", ") || "nothing"}.`,
       ),
     );

@@ -7,6 +7,7 @@ import { LeaseLostError, toError, UsageError } from "../core/errors.js";
 import { type CallOptions, checkOptions } from "../core/options.js";
 import { Telemetry, type Urls } from "../telemetry/telemetry.js";
 import { defaultDrainMs, drain, lastWaitMs } from "./drain.js";
+import { assertManagersAllowed } from "./embargo.js";
 import { checkEnabled, isEnabled } from "./enabled.js";
 import { Engine } from "./engine.js";
 import { Handlers } from "./handlers.js";
@@ -45,6 +46,7 @@ export class Manager implements AsyncDisposable {
   #isStarted = false;
 
   constructor(options: ManagerOptions = {}) {
+    assertManagersAllowed();
     checkManagerOptions(options);
     const { config, qps, burst, logger, clock } = options;
     const client =

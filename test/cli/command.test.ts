@@ -55,6 +55,14 @@ describe("a module", () => {
   });
 });
 
+test("a module that makes a manager of its own is refused, with the line", async () => {
+  const cwd = await project({
+    "operator.ts": 'import { Manager } from "keelson"; await new Manager().run();',
+  });
+  const { code, stderr } = await keelson(["manifests"], { cwd });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/so the module must not.*\n.*operator\.ts:1/)]);
+});
+
 test("TypeScript in a CommonJS project is refused with the remedy", async () => {
   const cwd = await project({ "package.json": "{}", "operator.ts": "export function setup() {}" });
   const { code, stderr } = await keelson(["manifests"], { cwd });

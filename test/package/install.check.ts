@@ -88,6 +88,7 @@ test("from an empty folder, init, test, dev, manifests and the production build 
   expect(lock.packages["node_modules/keelson"].resolved).toMatch(/^file:vendor\//);
 
   expect(await succeed(cwd, "npm", "test")).toMatch(/1 passed/);
+  await succeed(cwd, "npm", "run", "typecheck");
   const manifests = await succeed(cwd, "npm", "run", "--silent", "manifests");
   expect(objectsIn(manifests).map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual(
     expect.arrayContaining(["CustomResourceDefinition greetings.hello.test", "Deployment hello"]),

@@ -2,9 +2,13 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { toError, UsageError } from "../../core/errors.js";
+import { withoutManagers } from "../../manager/embargo.js";
 import { ownFolder } from "../package.js";
 
 const usualPlaces = ["src/operator.ts", "operator.ts", "src/operator.js", "operator.js"];
+const noOwnManager =
+  "The keelson command makes the manager, so the module must not. Export the controllers, and any " +
+  "managerOptions. To run a program with a manager of its own, start it with node.";
 
 export function findModule(given: string | undefined): string {
   const isFile = (path: string) => statSync(path, { throwIfNoEntry: false })?.isFile();
@@ -20,7 +24,8 @@ export function findModule(given: string | undefined): string {
 export async function importModule(path: string): Promise<Record<string, unknown>> {
   if (/\.[cm]?tsx?$/.test(path)) await enableTypeScript();
   try {
-    return (await import(pathToFileURL(path).href)) as Record<string, unknown>;
+    const load = () => import(pathToFileURL(path).href) as Promise<Record<string, unknown>>;
+    return await withoutManagers(noOwnManager, load);
   } catch (cause) {
     throw new UsageError(`Cannot load ${path}: ${withUsersFrames(toError(cause))}`, { cause });
   }

@@ -48,7 +48,8 @@ export async function loadOperator(module: string | undefined, name: string | un
   const values = [...new Set(Object.values(rest).flat())];
   if (values.some(isFromAnotherCopy)) {
     throw new UsageError(
-      `${path} uses another copy of keelson than this command. Run the project's own, as from an npm script.`,
+      `${path} uses another copy of keelson than this command. Run the project's own, as from an npm script. ` +
+        "If the module is a bundle, leave keelson out of it, as with esbuild's --external:keelson.",
     );
   }
   if (values.some((value) => value instanceof WebhookServer)) {

@@ -91,7 +91,7 @@ function childrenOf(moment: Moment, subjects: Subjects, key: string): Neighbour[
 function nodeOf({ all }: Moment, touched: Touched, from: string): Pick<Neighbour, "kind" | "name" | "link"> {
   const { kind, namespace, name } = touched;
   const isHome = namespace === refOf(from).namespace;
-  if (!name) return { kind, name: namespace && !isHome ? `list in ${namespace}` : "list" };
+  if (!name) return { kind, name: namespace && !isHome ? `${namespace}/*` : "*" };
   const key = keyOf({ namespace, name });
   const reconciler = all.find(
     (each) => groupKindOf(each.loop.kind) === groupKindOf(touched) && each.has(key),

@@ -2,7 +2,7 @@ import { Cache } from "../../cache/cache.js";
 import { type Client, ConnectionError } from "../../client/client.js";
 import { LinkedAbort } from "../../core/async.js";
 import { backoffMs, pause } from "../../core/clock.js";
-import { ApiError, ConflictError, toError } from "../../core/errors.js";
+import { ApiError, ConflictError, ForbiddenError, toError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { Ref, StringMap } from "../../core/object.js";
 import { Secret } from "../../kinds/core.js";
@@ -87,7 +87,7 @@ class Keeper {
       }
     } catch (error) {
       if (signal.aborted) return false;
-      if (!this.#served && !isTransient(error)) throw error;
+      if (!this.#served && !isTransient(error)) throw withPurpose(error);
       this.#setting.log.error({ err: toError(error) }, "Cannot keep the webhook certificate up to date");
     }
     return false;
@@ -169,4 +169,12 @@ function isTransient(error: unknown): boolean {
     error instanceof ConnectionError ||
     (error instanceof ApiError && (error.code >= 500 || error.code === 429))
   );
+}
+
+/** The Secret is one that the user never named. */
+function withPurpose(error: unknown): unknown {
+  if (!(error instanceof ForbiddenError)) return error;
+  const purpose =
+    "Webhooks need this to keep their self-issued certificate, unless they are given certificate files.";
+  return new ForbiddenError(`${error.message} ${purpose}`, error.status);
 }
