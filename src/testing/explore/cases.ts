@@ -125,7 +125,7 @@ function lag(kind: Kind, plural: string, span: Span): Case {
       const isLagging = () => release !== undefined;
       const end = () => {
         release?.();
-        return (release = undefined);
+        release = undefined;
       };
       // An informer that opens during the lag cannot sync until that ends.
       const isHeldUp = () =>
@@ -147,7 +147,9 @@ function lag(kind: Kind, plural: string, span: Span): Case {
           await idle();
           for (const loop of sandbox.manager.loops) loop.wakeAll();
           await idle();
-          return isLagging() && step < span.last ? "skip" : end();
+          if (isLagging() && step < span.last) return "skip";
+          end();
+          return undefined;
         },
         isOperatorAbsent: isLagging,
       };

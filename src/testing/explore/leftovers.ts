@@ -39,7 +39,8 @@ export async function removeLeftovers(
 async function remove(client: Client, kind: Kind, metadata: ObjectMeta & { name: string }): Promise<void> {
   const ref = { namespace: metadata.namespace, name: metadata.name };
   const deadline = systemClock.now() + limitMs;
-  for (let present: ObjectMeta | undefined = metadata; ; await pause(systemClock, 25)) {
+  let present: ObjectMeta | undefined = metadata;
+  for (;;) {
     try {
       // No operator is left to take finalizers off. A CRD's is the server's own.
       if (present.finalizers && !isCrd(kind)) {
@@ -60,5 +61,6 @@ async function remove(client: Client, kind: Kind, metadata: ObjectMeta & { name:
         `explore: ${describeKind(kind)} ${keyOf(ref)} does not go, and the next run would meet it.`,
       );
     }
+    await pause(systemClock, 25);
   }
 }
