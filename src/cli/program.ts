@@ -73,6 +73,11 @@ function devCommand(program: Command): void {
         "unless --kubeconfig or --context names a cluster. KUBECONFIG alone never does.",
     )
     .option("--inspector-port <port>", "the inspector's port on loopback (default: any free one)", port)
+    .addOption(
+      new Option("--crds <files>", "also install the CRDs in these files")
+        .argParser(listOf(text))
+        .conflicts(["kubeconfig", "context"]),
+    )
     .action(async (module: string | undefined, flags: DevFlags) =>
       (await import("./dev/dev.js")).dev(module, flags),
     );

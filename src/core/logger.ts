@@ -1,3 +1,5 @@
+import { ignore } from "./async.js";
+
 export type LogFields = Readonly<Record<string, unknown>>;
 
 export interface LogMethod {
@@ -14,3 +16,11 @@ export interface Logger {
   readonly error: LogMethod;
   child(fields: LogFields): Logger;
 }
+
+export const silence: Logger = {
+  debug: ignore,
+  info: ignore,
+  warn: ignore,
+  error: ignore,
+  child: () => silence,
+};

@@ -8,16 +8,17 @@ const formats = ["text", "json"];
 
 /**
  * Logs to standard error: readable lines on a terminal, JSON lines otherwise.
- * KEELSON_LOG sets the level, and KEELSON_LOG_FORMAT (`text` or `json`) the form.
+ * KEELSON_LOG sets the level, and KEELSON_LOG_FORMAT (`text` or `json`) the form. The arguments are for when
+ * they do not.
  */
-export function defaultLogger(): Logger {
+export function defaultLogger(usualLevel = "info", isUsuallyText = process.stderr.isTTY): Logger {
   const { KEELSON_LOG: level = "", KEELSON_LOG_FORMAT: format = "" } = process.env;
   const { stderr } = process;
-  const readable = formats.includes(format) ? format === "text" : stderr.isTTY;
+  const readable = formats.includes(format) ? format === "text" : isUsuallyText;
   const colour = stderr.isTTY && stderr.hasColors();
   const logger = pino(
     {
-      level: levels.includes(level) ? level : "info",
+      level: levels.includes(level) ? level : usualLevel,
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },

@@ -94,6 +94,11 @@ export class Manager implements AsyncDisposable {
     return [...this.engine.loops, ...this.handlers.loops];
   }
 
+  /** @internal */
+  get isSendingEvents(): boolean {
+    return this.#telemetry.isSendingEvents;
+  }
+
   /** Before the start only. Use `engine` for controllers that come later. */
   add(...additions: readonly (Controller | Task | Server)[]): this {
     if (this.#starting)

@@ -45,6 +45,10 @@ export class Telemetry {
     this.#recorder = new EventRecorder(runtime.client);
   }
 
+  get isSendingEvents(): boolean {
+    return this.#recorder.isSending;
+  }
+
   /** Measures a controller's client until released, if it is not the manager's, and sends Events to its cluster. */
   readonly adopt = (client: Client): { readonly events: EventSink; readonly release: () => void } => {
     const events: EventSink = (event) => this.#recorder.record(event, client);

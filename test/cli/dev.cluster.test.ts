@@ -3,9 +3,10 @@ import { existsSync } from "node:fs";
 import { readFile, rename, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { Client, defineKind, loadConfig } from "keelson";
+import { Client, defineKind, defineResource, loadConfig } from "keelson";
 import { ConfigMap, CustomResourceDefinition, ValidatingWebhookConfiguration } from "keelson/kinds";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { z } from "zod";
 import { useCluster } from "../support/cluster.js";
 import { keelson, project, startKeelson } from "./built.js";
 
@@ -58,8 +59,22 @@ const noteIn = (group: string) => defineKind({ apiVersion: `${group}/v1`, kind: 
 
 test("dev uses a cluster of its own, reloads on save, survives a syntax error and cleans up", async () => {
   const group = "local.dev.test";
-  const cwd = await project({ "operator.ts": operator(group), "word.ts": word("one") });
-  const dev = startKeelson(["dev"], { cwd, env: { KUBECONFIG: cluster.kubeconfigPath } });
+  const Theirs = defineResource({
+    group,
+    version: "v1",
+    kind: "Theirs",
+    plural: "theirs",
+    spec: z.object({}),
+  });
+  const cwd = await project({
+    "operator.ts": operator(group),
+    "word.ts": word("one"),
+    "theirs.json": JSON.stringify(Theirs.crd()),
+  });
+  const dev = startKeelson(["dev", "--crds", "theirs.json"], {
+    cwd,
+    env: { KUBECONFIG: cluster.kubeconfigPath },
+  });
   const [, inspector] = await dev.says(/Inspector: (\S+)/);
   const [, kubeconfig] = await dev.says(/KUBECONFIG=(\S+)/);
   const config = await loadConfig({ kubeconfig });
@@ -67,6 +82,7 @@ test("dev uses a cluster of its own, reloads on save, survives a syntax error an
   const create = (name: string) => client.create(noteIn(group), { metadata: { name }, spec: {} });
   const data = async (name: string) => (await client.get(ConfigMap, name))?.data;
 
+  expect(await client.list(Theirs)).toEqual([]);
   await create("a");
   await expect
     .poll(() => data("a"))

@@ -45,6 +45,18 @@ test("no report shows a Secret's value, even where it was copied to", async () =
   expect(message).not.toMatch(/hunter|aHVudGVy/);
 });
 
+test("a report's own words stay, as a gap in them would tell a Secret's value", async () => {
+  let runs = 0;
+  const scenario = async (t) => {
+    await t.client.create(Secret, { metadata: { name: "a" }, stringData: { word: "second" } });
+    if (++runs === 2) await t.client.create(Secret, { metadata: { name: "b" } });
+  };
+  const controllers = [controller({ reconcile: () => undefined })];
+  await expect(explore({ controllers, scenario, onProgress })).rejects.toThrow(
+    "A second run ends differently",
+  );
+});
+
 test("what varies anyway is no difference, and values that clean runs disagree on are reported", async () => {
   const reconcile = async ({ metadata: { uid, namespace } }, ctx) => {
     const hash = createHash("sha256").update(uid).digest("hex").slice(0, 8);

@@ -118,6 +118,44 @@ export const flawedOperators = [
     },
   },
   {
+    flaw: "makes an outside record, and only then notes that it has",
+    foundBy: "crash-before:patch:orders/status:1",
+    says: "outside: records is 2, but should be 1",
+    make(isFixed) {
+      const records = provider();
+      return {
+        scenario: place,
+        outside: ({ namespace }) => ({ records: records(namespace).size }),
+        controllers: [
+          controller({
+            reconcile({ metadata, status }, ctx) {
+              if (status?.note) return;
+              records(metadata.namespace).set(isFixed ? metadata.uid : randomBytes(8).toString("hex"), true);
+              ctx.setStatus({ note: "recorded" });
+            },
+          }),
+        ],
+      };
+    },
+  },
+  {
+    flaw: "takes any failed create for one that was not needed",
+    foundBy: "refused:create:configmaps:1",
+    says: "ConfigMap a is missing",
+    make: (isFixed) => ({
+      scenario: place,
+      controllers: [
+        controller({
+          owns: [ConfigMap],
+          reconcile: (_, ctx) =>
+            ctx.create(ConfigMap, { metadata: { name: "a" } }).catch((error) => {
+              if (isFixed && error.reason !== "AlreadyExists") throw error;
+            }),
+        }),
+      ],
+    }),
+  },
+  {
     flaw: "counts its children in a cache that may not have them yet",
     foundBy: "lag:configmaps:1",
     says: "ConfigMap a-* #2 should not exist",

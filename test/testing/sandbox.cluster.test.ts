@@ -1,7 +1,7 @@
 import { defineController, defineKind, defineResource } from "keelson";
-import { ConfigMap, Deployment, Pod, Secret, Service } from "keelson/kinds";
+import { ConfigMap, Deployment, EventsEvent, Pod, Secret, Service } from "keelson/kinds";
 import { startSandbox } from "keelson/testing";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
 import { useCluster } from "../support/cluster.js";
@@ -38,6 +38,30 @@ test("a sandbox installs declared resources, settles, and records the operator's
   await t.settle();
   expect(t.takeWrites()).toEqual([]);
   expect(t.relay.requests({ verb: ["get", "list"] })).toEqual([]);
+});
+
+test("settle waits for Events", async () => {
+  const t = await start(noteController((_, ctx) => ctx.event("Normal", "Seen")));
+  t.relay.delayRequests({ resource: "events" }, 300);
+  await t.client.create(Note, note("one"));
+  await t.settle();
+  const events = await t.client.list(EventsEvent, { namespace: t.namespace });
+  expect(events.map(({ reason }) => reason)).toEqual(["Seen"]);
+});
+
+test("a kind that nothing will install fails the start, with the remedy", async () => {
+  const Absent = defineKind({ apiVersion: "absent.testing.example.com/v1", kind: "Absent" });
+  const waiting = defineController({ name: "absent", for: Absent, reconcile() {} });
+  await expect(start(noteController(publish), waiting)).rejects.toThrow(/does not serve .*Absent.*in "crds"/);
+});
+
+test("warnings and errors go to standard error unless there is a logger", async () => {
+  const written = vi.spyOn(process.stderr, "write").mockReturnValue(true);
+  onTestFinished(() => written.mockRestore());
+  const t = await start(noteController((_, { log }) => [log.info("Routine"), log.warn("Unusual")]));
+  await t.client.create(Note, note("one"));
+  await t.settle();
+  expect(written.mock.calls.map(([line]) => line)).toEqual([expect.stringMatching(/WARN +note .* Unusual/)]);
 });
 
 test("a declared resource is installed again when its schema changes, but a form given in crds wins", async () => {

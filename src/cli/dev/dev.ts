@@ -1,15 +1,15 @@
 import { deferred, whenAborted } from "../../core/async.js";
 import { untilTerminated } from "../../manager/signals.js";
 import { explain, say } from "../exit.js";
-import type { ClusterFlags, OperatorFlags, PortFlags } from "../flags.js";
+import type { OperatorFlags, PortFlags } from "../flags.js";
 import { findModule } from "../operator/import-module.js";
 import { projectFolderOf } from "../package.js";
 import { Generation } from "./generation.js";
 import type { Report } from "./messages.js";
 import { watchSaves } from "./saves.js";
-import { openTarget, type Target } from "./target.js";
+import { openTarget, type Target, type TargetFlags } from "./target.js";
 
-export type DevFlags = ClusterFlags & OperatorFlags & Pick<PortFlags, "inspectorPort">;
+export type DevFlags = OperatorFlags & Pick<PortFlags, "inspectorPort"> & TargetFlags;
 
 /** Runs the operator until SIGINT or SIGTERM, and replaces it after each save. */
 export async function dev(given: string | undefined, flags: DevFlags): Promise<void> {

@@ -16,13 +16,18 @@ export interface Target extends AsyncDisposable {
   noticeCrds(): Promise<void>;
 }
 
-export function openTarget(flags: ClusterFlags, signal: AbortSignal): Promise<Target> {
-  return (flags.kubeconfig ?? flags.context) ? namedTarget(flags) : localTarget(signal);
+export interface TargetFlags extends ClusterFlags {
+  /** Files of other projects' CRDs, for the local control plane. */
+  readonly crds?: readonly string[] | undefined;
 }
 
-async function localTarget(signal: AbortSignal): Promise<Target> {
+export function openTarget(flags: TargetFlags, signal: AbortSignal): Promise<Target> {
+  return (flags.kubeconfig ?? flags.context) ? namedTarget(flags) : localTarget(flags, signal);
+}
+
+async function localTarget({ crds }: TargetFlags, signal: AbortSignal): Promise<Target> {
   say("Starting a control plane on loopback. It runs no containers, and is deleted when you stop.");
-  const cluster = await startCluster({ signal });
+  const cluster = await startCluster({ crds, signal });
   const kubectl = cluster.controlPlane?.binaries.kubectl;
   say(`In another terminal:\n\n  export KUBECONFIG=${forShell(cluster.kubeconfigPath)}`);
   say(kubectl ? `  alias kubectl=${forShell(forShell(kubectl))}   # if you have none\n` : "");

@@ -23,11 +23,17 @@ export class Outbox {
   readonly #warned = new Set<string>();
   readonly #closing = new LinkedAbort();
   readonly #closed = new LinkedAbort();
+  #pausing = 0;
 
   constructor(clock: Clock, log: Logger) {
     this.#clock = clock;
     this.#log = log;
     this.#limiter = new RateLimiter(clock, perSecond, burst);
+  }
+
+  /** Those that wait to be tried again do not count. */
+  get isSending(): boolean {
+    return this.#sending.size > this.#pausing;
   }
 
   add(series: Series): void {
@@ -80,7 +86,9 @@ export class Outbox {
           return;
         }
       }
+      this.#pausing++;
       await pause(this.#clock, retryMs * (0.75 + this.#clock.random() / 2), this.#closing.signal);
+      this.#pausing--;
     }
   }
 

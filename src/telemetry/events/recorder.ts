@@ -29,6 +29,10 @@ export class EventRecorder {
     this.#outbox = new Outbox(clock, logger);
   }
 
+  get isSending(): boolean {
+    return this.#outbox.isSending;
+  }
+
   record(given: KubeEvent, client: Client): void {
     if (this.#isClosed) return;
     const event = { ...given, note: textOf(given.note) };

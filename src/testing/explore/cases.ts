@@ -1,7 +1,9 @@
 import type { SharedInformer } from "../../cache/shared-informer.js";
+import { whenAborted } from "../../core/async.js";
 import { groupKindOf, groupOf, type Kind } from "../../core/kind.js";
 import type { Fault } from "../relay/faults.js";
 import type { FaultMatch } from "../relay/match.js";
+import type { Relay } from "../relay/relay.js";
 import type { RelayedRequest } from "../relay/request.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { NotSettledError } from "../sandbox/settle.js";
@@ -35,7 +37,7 @@ export interface Case {
 const longestLagMs = 60_000;
 
 /** Lags come first as they take longest, and mostly wait. */
-export function casesFor({ writes, watched, steps }: Trace): Case[] {
+export function casesFor({ writes, watched, steps }: Trace, { hasOutside }: { hasOutside: boolean }): Case[] {
   const targets = writeTargets(writes);
   // Only a plain settle can be passed over: Pods that ran and timers that fired are part of the scenario.
   const spans = steps.flatMap(({ hasWrites, endsInSettle }, at) =>
@@ -43,7 +45,9 @@ export function casesFor({ writes, watched, steps }: Trace): Case[] {
   );
   return [
     ...spans.flatMap((span) => watched.map(({ kind, plural }) => lag(kind, plural, span))),
-    ...targets.flatMap((target) => [crash(target), lostReply(target)]),
+    ...targets.flatMap((target) => [crash(target), lostReply(target), refused(target)]),
+    // To the cluster alone, a crash before one write is a crash after the write before.
+    ...(hasOutside ? targets.map(crashBefore) : []),
     ...spans.map(unseen),
     ...spans.map(({ first }) => down(first)),
   ];
@@ -62,8 +66,10 @@ function describeSpan({ first, last }: Span): string {
 interface WriteTarget {
   readonly id: string;
   readonly text: string;
-  /** A new one for each run, as it counts. */
+  /** Matches it once it has succeeded. A new one for each run, as it counts. */
   readonly match: () => FaultMatch;
+  /** Matches it on its way to the server. */
+  readonly matchEarly: (relay: Relay) => FaultMatch;
 }
 
 /** A write is known as the nth of its verb and resource, which holds when workers take turns in another order. */
@@ -86,11 +92,18 @@ function writeTargets(writes: readonly RelayedRequest[]): WriteTarget[] {
           when: (request) => isOperatorsWork(request) && ++seen === nth,
         };
       },
+      matchEarly(relay) {
+        const alike = { verb, resource, subresource };
+        // The request itself is on record by now, with no status.
+        const isNth = () => relay.requests({ ...alike, when: isOperatorsWork }).length >= nth;
+        return { ...alike, times: 1, when: (request) => isOperatorsWork(request) && isNth() };
+      },
     };
   });
 }
 
-function isOperatorsWork({ status = 500, group, resource, subresource }: RelayedRequest): boolean {
+/** A write that the server has refused does not count, and one that it has yet to answer does. */
+function isOperatorsWork({ status = 0, group, resource, subresource }: RelayedRequest): boolean {
   const isQuestion = subresource === "token" || /^auth\w+\.k8s\.io$/.test(group);
   return status < 300 && !isQuestion && resource !== "events" && group !== "coordination.k8s.io";
 }
@@ -112,6 +125,28 @@ function lostReply({ id, text, match }: WriteTarget): Case {
     id: `lost-reply:${id}`,
     fault: `${text} succeeds, but its reply is lost`,
     arm: ({ relay }) => struckBy(relay.loseReplies(match())),
+  };
+}
+
+function refused({ id, text, matchEarly }: WriteTarget): Case {
+  return {
+    id: `refused:${id}`,
+    fault: `${text} fails with 500, and does not happen`,
+    arm: ({ relay }) => struckBy(relay.fail(matchEarly(relay))),
+  };
+}
+
+function crashBefore({ id, text, matchEarly }: WriteTarget): Case {
+  return {
+    id: `crash-before:${id}`,
+    fault: `the operator crashes just before ${text}`,
+    arm(sandbox, over) {
+      const crashAndHold = () => {
+        sandbox.crash()();
+        return whenAborted(over);
+      };
+      return struckBy(sandbox.relay.beforeRequest(matchEarly(sandbox.relay), crashAndHold));
+    },
   };
 }
 

@@ -71,24 +71,28 @@ function placeOf({ object, path }: Difference): string {
 export function describeDifferences(found: readonly Difference[], secrets: ReadonlySet<string>): string {
   const lines = found.slice(0, mostShown).map((difference) => {
     const { object, path, expected, actual } = difference;
-    if (path === undefined) return `${object} ${actual ? "should not exist" : "is missing"}`;
+    const place = hideSecrets(placeOf(difference), secrets);
+    if (path === undefined) return `${place} ${actual ? "should not exist" : "is missing"}`;
     // An annotation may hold a whole Secret, as kubectl's does.
     const isSecret = object.startsWith("Secret ") && /^(data|stringData|metadata\.annotations)\b/.test(path);
     const show = (value: unknown) =>
       value === undefined ? "absent" : isSecret ? "<hidden>" : quote(value, secrets);
-    return `${placeOf(difference)} is ${show(actual)}, but should be ${show(expected)}`;
+    return `${place} is ${show(actual)}, but should be ${show(expected)}`;
   });
   if (found.length > mostShown) lines.push(`and ${found.length - mostShown} more`);
   return lines.map((line) => `\n  - ${line}`).join("");
 }
 
 function quote(value: unknown, secrets: ReadonlySet<string>): string {
-  if (typeof value !== "string") return String(value);
+  if (typeof value !== "string") return hideSecrets(String(value), secrets);
   const text = hideSecrets(value, secrets);
   return JSON.stringify(text.length > longestValue ? `${text.slice(0, longestValue)}…` : text);
 }
 
-/** `secrets` are in base64, and are hidden in that form and in the clear. */
+/**
+ * `secrets` are in base64, and are hidden in that form and in the clear. Never apply it to a report's fixed words,
+ * where a gap would tell the value.
+ */
 export function hideSecrets(text: string, secrets: ReadonlySet<string>): string {
   return [...secrets]
     .flatMap((encoded) => [encoded, Buffer.from(encoded, "base64").toString()])

@@ -1,12 +1,13 @@
 import { systemClock } from "../../core/clock.js";
 import { UsageError } from "../../core/errors.js";
+import { silence } from "../../core/logger.js";
 import { checkFunction, checkNumber } from "../../core/options.js";
 import { joinCluster } from "../control-plane/share-cluster.js";
 import { printProgress } from "../control-plane/start-cluster.js";
 import { checkSandboxOptions, type SandboxOptions } from "../sandbox/options.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { type Case, casesFor } from "./cases.js";
-import { Baseline, describeDifferences, hideSecrets } from "./difference.js";
+import { Baseline, describeDifferences } from "./difference.js";
 import { play, type Script } from "./play.js";
 
 export interface ExploreOptions extends SandboxOptions {
@@ -58,7 +59,8 @@ export async function explore(options: ExploreOptions): Promise<Exploration> {
   const cluster = options.cluster ?? (await joinCluster({ signal: options.signal }));
   try {
     const script: Script = {
-      sandbox: { ...sandbox, cluster },
+      // Every fault would be logged, and the report has the errors that matter.
+      sandbox: { ...sandbox, cluster, logger: sandbox.logger ?? silence },
       scenario,
       outside,
       secrets: new Set(),
@@ -70,15 +72,12 @@ export async function explore(options: ExploreOptions): Promise<Exploration> {
     const baseline = new Baseline(first.state, (await playClean(script)).state, normalize);
     if (baseline.unsteady.length > 0) {
       const details = describeDifferences(baseline.unsteady, script.secrets);
-      throw cleanFailure(
-        script,
-        `A second run ends differently. If that is as meant, use normalize.${details}`,
-      );
+      throw cleanFailure(`A second run ends differently. If that is as meant, use normalize.${details}`);
     }
     const { ignored } = baseline;
     if (ignored.length > 0) onProgress(`not compared, as clean runs differ there: ${ignored.join(", ")}`);
 
-    const cases = choose(casesFor(first.trace), only);
+    const cases = choose(casesFor(first.trace, { hasOutside: outside !== undefined }), only);
     const workers = concurrency ?? (first.isIsolated ? 8 : 1);
     const { passed, skipped } = await runCases(cases, { script, baseline, workers, onProgress });
     const seconds = ((systemClock.now() - beganAt) / 1000).toFixed(1);
@@ -92,13 +91,11 @@ export async function explore(options: ExploreOptions): Promise<Exploration> {
 async function playClean(script: Script) {
   const outcome = await play(script);
   if (outcome.type === "ended") return outcome;
-  throw cleanFailure(script, outcome.type === "failed" ? outcome.problem : outcome.reason);
+  throw cleanFailure(outcome.type === "failed" ? outcome.problem : outcome.reason);
 }
 
-function cleanFailure({ secrets }: Script, problem: string): ExplorationError {
-  return new ExplorationError(hideSecrets(`The scenario fails with no fault.\n${problem}`, secrets), [
-    "clean",
-  ]);
+function cleanFailure(problem: string): ExplorationError {
+  return new ExplorationError(`The scenario fails with no fault.\n${problem}`, ["clean"]);
 }
 
 interface Campaign {
@@ -147,7 +144,7 @@ async function runCases(cases: readonly Case[], { script, baseline, workers, onP
         ? `Fault: ${each.fault}.\n${problems.get(each) ?? ""}\nTo replay it, add only: ${JSON.stringify(each.id)}`
         : `Also failed: ${each.id}`,
     );
-    throw new ExplorationError(hideSecrets(reports.join("\n\n"), script.secrets), idsOf(failed));
+    throw new ExplorationError(reports.join("\n\n"), idsOf(failed));
   }
   const hasPassed = (each: Case) => verdicts.get(each) === "ok";
   return { passed: idsOf(cases.filter(hasPassed)), skipped: idsOf(cases.filter((each) => !hasPassed(each))) };

@@ -7,7 +7,7 @@ import type { SandboxOptions } from "../sandbox/options.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import type { Case, Saboteur, Trace } from "./cases.js";
 import { removeLeftovers } from "./leftovers.js";
-import { describeDifferences, differences } from "./difference.js";
+import { describeDifferences, differences, hideSecrets } from "./difference.js";
 import { type AnyObject, type EndState, fetchObjects, flatten, nameOf, type Picture } from "./end-state.js";
 
 export interface Script {
@@ -47,7 +47,8 @@ export async function play(script: Script, chosen?: Case): Promise<Outcome> {
     if (saboteur.isOperatorAbsent?.()) {
       return { type: "skipped", reason: "the scenario needs the operator's work at that point" };
     }
-    return { type: "failed", problem: toError(cause).message };
+    const secrets = new Set([...script.secrets, ...sandbox.journal.secrets]);
+    return { type: "failed", problem: hideSecrets(toError(cause).message, secrets) };
   } finally {
     over.abort();
     for (const secret of sandbox.journal.secrets) script.secrets.add(secret);

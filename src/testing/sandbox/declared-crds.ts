@@ -1,9 +1,12 @@
 import { createHash } from "node:crypto";
+import type { SharedInformer } from "../../cache/shared-informer.js";
 import type { Client } from "../../client/client.js";
 import { Controller } from "../../controller/definition.js";
-import { groupOf, type Kind } from "../../core/kind.js";
+import type { Loop } from "../../controller/loop/loop.js";
+import { describeKind, groupOf, type Kind } from "../../core/kind.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
-import { type CrdSource, definitionOf } from "../control-plane/crd-sources.js";
+import { type CrdSource, definitionOf, isCrd } from "../control-plane/crd-sources.js";
+import type { Journal } from "./journal.js";
 import type { Operator } from "./operator.js";
 import { unlessUnserved } from "./settle.js";
 
@@ -30,6 +33,19 @@ export async function declaredCrds(client: Client, { additions }: Operator): Pro
     return crd.metadata.annotations[digestAnnotation] === digest ? [] : [crd];
   });
   return (await Promise.all(due)).flat();
+}
+
+/** The kinds that hold up the start, once nothing is left that could install them. */
+export function missingKinds({ manager, isStarted }: Operator, journal: Journal): string[] {
+  const unsynced = manager.cache.sharedInformers.filter(({ isSynced }) => !isSynced);
+  const isMissing = ({ health }: SharedInformer) => health.state === "missing";
+  const isAtRest = ({ tenures, informers, queue: { stats } }: Loop) =>
+    tenures.size > 0
+      ? stats.fresh + stats.background + stats.running.size === 0
+      : informers.some(({ members }) => members.some(isMissing));
+  const hasWrittenCrd = [...journal.strays.values()].some(({ kind }) => isCrd(kind));
+  if (isStarted || hasWrittenCrd || !unsynced.every(isMissing) || !manager.loops.every(isAtRest)) return [];
+  return [...new Set(unsynced.map(({ selection }) => describeKind(selection.kind)))];
 }
 
 function stamp(resource: object) {

@@ -3,7 +3,7 @@ import { keyOf, type KubeObject, type Ref } from "../../core/object.js";
 import { isOlder, isOrdered } from "../../core/resource-version.js";
 import type { Write, WriteObserver, WriteOutcome } from "../../core/writes.js";
 
-/** These go on whether or not there is work, and nothing waits for them. */
+/** These go on whether or not there is work, so they are no sign of it. */
 const chatter = new Set(["Event", "Event.events.k8s.io", "Lease.coordination.k8s.io"]);
 
 /** An object that was written outside the sandbox's namespace. */

@@ -19,7 +19,7 @@ export interface SandboxOptions {
   readonly cluster?: Cluster | undefined;
   /** For `new Manager`. Default: it watches only the sandbox's namespace. */
   readonly manager?: SandboxManagerOptions | undefined;
-  /** Receives the log of the operator and its webhooks. Default: none. */
+  /** Receives the log of the operator and its webhooks. Default: warnings and errors go to standard error. */
   readonly logger?: Logger | undefined;
   /** Abandons the start. */
   readonly signal?: AbortSignal | undefined;

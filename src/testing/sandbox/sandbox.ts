@@ -3,6 +3,7 @@ import { ignore } from "../../core/async.js";
 import { UsageError } from "../../core/errors.js";
 import { defineKind } from "../../core/kind.js";
 import { type CallOptions, checkNumber, checkOptions } from "../../core/options.js";
+import { defaultLogger } from "../../logging/default-logger.js";
 import type { Manager } from "../../manager/manager.js";
 import type { WebhookServer } from "../../webhook/server.js";
 import { definitionOf, isCrd } from "../control-plane/crd-sources.js";
@@ -10,7 +11,7 @@ import { joinCluster } from "../control-plane/share-cluster.js";
 import type { Cluster } from "../control-plane/start-cluster.js";
 import { readManifests } from "../manifests.js";
 import type { Relay } from "../relay/relay.js";
-import { declaredCrds } from "./declared-crds.js";
+import { declaredCrds, missingKinds } from "./declared-crds.js";
 import type { Journal } from "./journal.js";
 import { Operator } from "./operator.js";
 import { checkSandboxOptions, checkSettleOptions, type SandboxOptions } from "./options.js";
@@ -46,8 +47,9 @@ export class Sandbox implements AsyncDisposable {
   #stopped: Promise<void> | undefined;
 
   /** @internal */
-  static async start(options: SandboxOptions, timeoutMs: number): Promise<Sandbox> {
-    checkSandboxOptions("startSandbox", options);
+  static async start(given: SandboxOptions, timeoutMs: number): Promise<Sandbox> {
+    checkSandboxOptions("startSandbox", given);
+    const options = { ...given, logger: given.logger ?? defaultLogger("warn", true) };
     const { signal, crds = [] } = options;
     const cluster = options.cluster ?? (await joinCluster({ signal }));
     let sandbox: Sandbox | undefined;
@@ -60,7 +62,13 @@ export class Sandbox implements AsyncDisposable {
       if (declared.length > 0) await cluster.install(declared, { signal });
       sandbox.#webhooks = await serveWebhooks(options, site, cluster.client);
       operator.start();
-      await sandbox.wait({ signal, excuses: () => true });
+      const missing = () => missingKinds(operator, site.journal);
+      await sandbox.wait({ signal, excuses: () => true, isHeldUp: () => missing().length > 0 });
+      if (missing().length > 0) {
+        throw new UsageError(
+          `startSandbox: the cluster does not serve ${missing().join(", ")}. Give the CRD's file in "crds".`,
+        );
+      }
       return sandbox;
     } catch (error) {
       if (sandbox) await sandbox.stop().catch(ignore);

@@ -96,6 +96,7 @@ export async function findBusy(scene: Scene, { runsPods, excuses }: Manner = {})
   const busy = hadPods ? [working("Pods are starting")] : await kubernetesBusy(scene, runsPods);
   if (busy.length === 0) busy.push(...(await cachesBusy(informers, scene)));
   busy.push(...operatorBusy(operator, journal));
+  if (operator.manager.isSendingEvents) busy.push(working("Events are being written"));
   const hasMoved = scene.operator() !== operator || progress() !== progressBefore;
   return hasMoved ? [...busy, working("objects are still changing")] : busy;
 }

@@ -1,18 +1,14 @@
 import type { Client } from "../../client/client.js";
-import { ignore } from "../../core/async.js";
-import type { Logger } from "../../core/logger.js";
 import { webhookServer, type WebhookServer } from "../../webhook/server.js";
 import type { SandboxOptions } from "./options.js";
 import type { Site } from "./site.js";
-
-const silence: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore, child: () => silence };
 
 /**
  * Resolves once the API server calls them. They stand outside the operator's lives, as those of a second replica
  * would: one that went down with it would refuse the test's own writes. `admin` keeps the registration out of the journal.
  */
 export async function serveWebhooks(
-  { webhooks = [], manager, logger = silence, signal }: SandboxOptions,
+  { webhooks = [], manager, logger, signal }: SandboxOptions,
   site: Site,
   admin: Client,
 ): Promise<WebhookServer | undefined> {
