@@ -10,6 +10,9 @@ import { InformerPool } from "./informer-pool.js";
 import { checkNamespaces, type NamespaceGate } from "./namespaces.js";
 import type { SharedInformer } from "./shared-informer.js";
 
+/** @internal */
+export type Watch = Pick<SharedInformer, "selection" | "namespace" | "health" | "isSynced">;
+
 export interface CacheOptions {
   /** `false` holds informers until `start()`. Default: true. */
   readonly autoStart?: boolean | undefined;
@@ -71,6 +74,14 @@ export class Cache implements AsyncDisposable {
   /** @internal */
   get handles(): InformerHandle[] {
     return [...this.#handles];
+  }
+
+  /** @internal Each watch that is open, or that waits for its kind to be discovered. */
+  get watchStates(): Watch[] {
+    const undiscovered = this.handles.flatMap(({ selection, discoveryHealth: health }) =>
+      health ? [{ selection, health, namespace: undefined, isSynced: false }] : [],
+    );
+    return [...this.sharedInformers, ...undiscovered];
   }
 
   /** Gives a handle on a shared informer, and starts that unless the cache holds it until `start()`. */

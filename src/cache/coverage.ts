@@ -32,6 +32,8 @@ interface CoverageOptions {
 export class Coverage {
   /** Unknown only while a kind that does not state it has not been discovered. */
   scope: Scope | undefined;
+  /** Of the search for that scope, while it lasts. */
+  health: WatchHealth | undefined;
   readonly #options: CoverageOptions;
   #namespaces: Informer | undefined;
   #leaveGate: (() => void) | undefined;
@@ -79,10 +81,12 @@ export class Coverage {
 
   async #discoverScope(signal: AbortSignal): Promise<Scope> {
     const { client, kind } = this.#options;
-    const health = new WatchHealth(describeKind(kind), client.clock, client.logger);
+    const health = (this.health = new WatchHealth(describeKind(kind), client.clock, client.logger));
     for (let fresh = false; ; fresh = true) {
       try {
-        return (await client.discovery.resolve(kind, { fresh, signal })).scope;
+        const { scope } = await client.discovery.resolve(kind, { fresh, signal });
+        this.health = undefined;
+        return scope;
       } catch (error) {
         signal.throwIfAborted();
         if (error instanceof KindNotServedError) health.missing(error, { wasServed: false });

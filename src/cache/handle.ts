@@ -15,6 +15,7 @@ import { ObjectIndex } from "./store/object-index.js";
 import { Selection } from "./selection.js";
 import type { InformerListener, SharedInformer } from "./shared-informer.js";
 import { Subscription } from "./subscription.js";
+import type { WatchHealth } from "./watch/watch-health.js";
 
 export interface Query {
   /** `undefined` for all. */
@@ -82,6 +83,11 @@ export class InformerHandle implements Informer {
 
   get members(): SharedInformer[] {
     return [...this.#members.values()];
+  }
+
+  /** While its kind's scope is being sought it has no members, and this stands for them. */
+  get discoveryHealth(): WatchHealth | undefined {
+    return this.#coverage.health;
   }
 
   /** The shared informer that watches a namespace, if this handle covers it. */

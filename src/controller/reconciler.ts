@@ -12,7 +12,7 @@ import { KeyState } from "./context/key-state.js";
 import { create, patch, remove, update } from "./context/plain-writes.js";
 import { keep, prune } from "./context/prune.js";
 import { Reads } from "./context/reads.js";
-import { deleteRemoteChildren, releaseIfChildless } from "./context/remote-children.js";
+import { deleteRemoteChildren, fitFinalizerToChildren } from "./context/remote-children.js";
 import { SchemaCheck } from "./context/schema-check.js";
 import { Session } from "./context/session.js";
 import { StatusWriter } from "./context/status.js";
@@ -138,7 +138,7 @@ export class Reconciler {
       progress.hasReconciled = true;
       warnOfIgnoredResult(session, await reconcile(session.owner, ctx));
       await session.writes.finish();
-      await releaseIfChildless(session);
+      await fitFinalizerToChildren(session);
     }
   }
 

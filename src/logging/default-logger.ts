@@ -52,5 +52,8 @@ function escapeForJson(line: string): string {
 function describeError(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
   const { type, message, stack } = pino.stdSerializers.err(error);
-  return { type, message, stack };
+  // pino appends the cause's message, which keelson's own errors quote already.
+  const { cause } = error;
+  const quotesCause = cause instanceof Error && error.message.endsWith(cause.message);
+  return { type, message: quotesCause ? message.replace(`: ${cause.message}`, "") : message, stack };
 }

@@ -203,8 +203,7 @@ export class Manager implements AsyncDisposable {
   /** A replica takes no Lease while it is still listing, but one missing CRD must not idle every controller. */
   async #untilSyncedOrStuck(synced: Promise<unknown>): Promise<void> {
     if (!this.#options.leaderElection && !this.#options.sharding) return;
-    const isListing = () =>
-      this.cache.sharedInformers.some(({ isSynced, health }) => !isSynced && !health.error);
+    const isListing = () => this.cache.watchStates.some(({ isSynced, health }) => !isSynced && !health.error);
     while (!(await settlesWithin(this.client.clock, 1000, synced, this.#stopping.signal)) && isListing());
   }
 

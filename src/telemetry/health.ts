@@ -60,7 +60,7 @@ function builtIns(runtime: Runtime, leases: Leases): Record<(typeof builtInCheck
     ping: () => ({ ok: true }),
     started() {
       if (runtime.phase() !== "starting" || (isListening && runtime.hasServers())) return { ok: true };
-      const waiting = runtime.cache.sharedInformers.filter(({ isSynced }) => !isSynced);
+      const waiting = runtime.cache.watchStates.filter(({ isSynced }) => !isSynced);
       const names = waiting.map(({ selection, namespace }) => selection.describe(namespace));
       return { ok: false, detail: names.length > 0 ? `waiting for ${listOf(names)}` : "starting" };
     },
@@ -80,7 +80,7 @@ function builtIns(runtime: Runtime, leases: Leases): Record<(typeof builtInCheck
 /** A kind that is not served is waited for, which is ordinary in the engine. It is named but fails nothing. */
 function judgeWatches({ cache, client }: Runtime): Verdict {
   const [failing, missing]: [string[], string[]] = [[], []];
-  for (const { health, selection, namespace } of cache.sharedInformers) {
+  for (const { health, selection, namespace } of cache.watchStates) {
     const forMs = client.clock.now() - health.since;
     if (health.state === "missing") missing.push(`${selection.describe(namespace)} is not served`);
     if (health.state === "failing" && forMs >= toleratedFailingMs) {

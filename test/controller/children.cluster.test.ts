@@ -270,6 +270,33 @@ test("an owner is released with its last child elsewhere, and one that turns up 
   expect([await finalizers(), await s.value(far)]).toEqual([undefined, undefined]);
 });
 
+test("an owner is held again when a child elsewhere comes back into scope", async () => {
+  const s = await stage(cluster);
+  const far = { namespace: await cluster.namespace(), name: "far" };
+  const label = (name, value) =>
+    s.edit(Namespace, { name }, { metadata: { labels: { [s.namespace]: value } } });
+  const finalizers = async () => (await s.get(ConfigMap, "a")).metadata.finalizers;
+  await Promise.all([label(s.namespace, "in"), label(far.namespace, "in"), s.parent("a")]);
+  let made;
+  await s.start(
+    { reconcile: (_, ctx) => (made ??= ctx.create(Secret, child("far", "1", far))) },
+    { namespace: { labels: { [s.namespace]: "in" } } },
+  );
+  await s.settle();
+  await label(far.namespace, null);
+  await s.settle();
+  await s.poke("a");
+  await s.settle();
+  expect(await finalizers()).toBeUndefined();
+
+  await label(far.namespace, "in");
+  await s.settle();
+  expect(await finalizers()).toEqual(["keelson.dev/children-test"]);
+  await s.delete(ConfigMap, "a");
+  await s.settle();
+  expect(await s.value(far)).toBeUndefined();
+});
+
 test("a cluster-scoped owner has namespaced children, and must say where", async () => {
   const s = await stage(cluster);
   let outcome;

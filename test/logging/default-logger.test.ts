@@ -70,6 +70,14 @@ test.each([{}, { cause: new Error("why") }])(
   },
 );
 
+test("a cause is told once", () => {
+  const { log, texts } = open({ isTTY: true, colours: false });
+  const cause = new Error("no licence");
+  for (const message of ["Task", "Task: no licence"])
+    log.error({ err: new Error(message, { cause }) }, "Failed");
+  expect(texts()).toEqual(Array(2).fill("ERROR Failed: Task: no licence"));
+});
+
 test("fields may have any name and type", () => {
   const { log, texts } = open({ isTTY: true, colours: false });
   log.info({ level: 3, time: "noon", object: { name: "a" }, err: "plain" }, "Odd");

@@ -141,7 +141,7 @@ export const flawedOperators = [
   {
     flaw: "takes any failed create for one that was not needed",
     foundBy: "refused:create:configmaps:1",
-    says: "ConfigMap a is missing",
+    says: "ConfigMap a has appeared",
     make: (isFixed) => ({
       scenario: place,
       controllers: [

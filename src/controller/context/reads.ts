@@ -113,20 +113,22 @@ export async function childrenOf(
   await session.locate([entry], undefined);
   session.assertOpen();
   const { uid, namespace } = session.owner.metadata;
-  // One can outlast the finalizer, as when its namespace was out of scope for a while.
-  const hasRemoteChildren =
-    hasFinalizer(session.owner, childrenFinalizer(session.definition.name)) ||
-    (namespace !== undefined &&
-      entry.informer.isSynced &&
-      entry.informer.byIndex(ownerIndex, uid).some(({ metadata }) => metadata.namespace !== namespace));
   const query: Query = {
-    namespace: hasRemoteChildren || !entry.informer.isNamespaced ? undefined : namespace,
+    namespace: mayHaveRemoteChildren(session, entry) || !entry.informer.isNamespaced ? undefined : namespace,
     labels: [],
     index: { name: ownerIndex, value: uid },
     concerns: (metadata) => controllingUid(metadata) === uid && matter(metadata),
   };
   const children = await entry.informer.currentList(query, session.run.signal);
   return children.filter(({ metadata }) => matter(metadata));
+}
+
+/** It does not wait for the cache, since whatever makes such a child adds the finalizer first. */
+export function mayHaveRemoteChildren({ owner, definition }: Session, { informer }: DeclaredKind): boolean {
+  if (hasFinalizer(owner, childrenFinalizer(definition.name))) return true;
+  const { uid, namespace } = owner.metadata;
+  if (!namespace || !informer.isSynced) return false;
+  return informer.byIndex(ownerIndex, uid).some(({ metadata }) => metadata.namespace !== namespace);
 }
 
 function byNamespaceAndName({ metadata: a }: KubeObject, { metadata: b }: KubeObject): number {

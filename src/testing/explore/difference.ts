@@ -68,16 +68,26 @@ function placeOf({ object, path }: Difference): string {
   return path ? `${object}: ${path}` : object;
 }
 
-export function describeDifferences(found: readonly Difference[], secrets: ReadonlySet<string>): string {
+const wordings = {
+  fault: { extra: "should not exist", lacking: "is missing", instead: "but should be" },
+  change: { extra: "has appeared", lacking: "has gone", instead: "and was" },
+};
+
+export function describeDifferences(
+  found: readonly Difference[],
+  secrets: ReadonlySet<string>,
+  as: keyof typeof wordings = "fault",
+): string {
+  const { extra, lacking, instead } = wordings[as];
   const lines = found.slice(0, mostShown).map((difference) => {
     const { object, path, expected, actual } = difference;
     const place = hideSecrets(placeOf(difference), secrets);
-    if (path === undefined) return `${place} ${actual ? "should not exist" : "is missing"}`;
+    if (path === undefined) return `${place} ${actual ? extra : lacking}`;
     // An annotation may hold a whole Secret, as kubectl's does.
     const isSecret = object.startsWith("Secret ") && /^(data|stringData|metadata\.annotations)\b/.test(path);
     const show = (value: unknown) =>
       value === undefined ? "absent" : isSecret ? "<hidden>" : quote(value, secrets);
-    return `${place} is ${show(actual)}, but should be ${show(expected)}`;
+    return `${place} is ${show(actual)}, ${instead} ${show(expected)}`;
   });
   if (found.length > mostShown) lines.push(`and ${found.length - mostShown} more`);
   return lines.map((line) => `\n  - ${line}`).join("");

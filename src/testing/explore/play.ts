@@ -107,7 +107,7 @@ async function findUnrest(sandbox: Sandbox, before: readonly AnyObject[]): Promi
     );
   const changes = differences(exactly(before), exactly(await fetchObjects(sandbox)));
   if (changes.length === 0) return undefined;
-  const details = describeDifferences(changes, journal.secrets);
+  const details = describeDifferences(changes, journal.secrets, "change");
   return `The operator does not go quiet. With nothing new, one more reconcile changed this:${details}`;
 }
 

@@ -1,3 +1,4 @@
+import type { Watch } from "../../cache/cache.js";
 import type { SharedInformer } from "../../cache/shared-informer.js";
 import type { Client } from "../../client/client.js";
 import type { Loop } from "../../controller/loop/loop.js";
@@ -28,7 +29,7 @@ export function working(text: string): Busy {
 /** What can be told without asking the server. */
 export function operatorBusy(operator: Operator, journal: Journal): Busy[] {
   const { manager } = operator;
-  const unsynced = manager.cache.sharedInformers.filter(({ isSynced }) => !isSynced);
+  const unsynced = manager.cache.watchStates.filter(({ isSynced }) => !isSynced);
   const busy = unsynced.map((informer) =>
     working(`${describeInformer(informer)} has not synced${why(informer)}`),
   );
@@ -97,10 +98,10 @@ export async function cacheBusy(informer: SharedInformer, client: Client, journa
   return listed.length === informer.store.size ? [] : behind("it has not seen a deletion");
 }
 
-function describeInformer({ selection, namespace }: SharedInformer): string {
+function describeInformer({ selection, namespace }: Watch): string {
   return `the cache of ${selection.describe(namespace)}`;
 }
 
-function why({ health }: SharedInformer): string {
+function why({ health }: Watch): string {
   return health.error ? ` (${health.error.message})` : "";
 }

@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import type { SharedInformer } from "../../cache/shared-informer.js";
 import type { Client } from "../../client/client.js";
 import { Controller } from "../../controller/definition.js";
 import type { Loop } from "../../controller/loop/loop.js";
@@ -37,15 +36,15 @@ export async function declaredCrds(client: Client, { additions }: Operator): Pro
 
 /** The kinds that hold up the start, once nothing is left that could install them. */
 export function missingKinds({ manager, isStarted }: Operator, journal: Journal): string[] {
-  const unsynced = manager.cache.sharedInformers.filter(({ isSynced }) => !isSynced);
-  const isMissing = ({ health }: SharedInformer) => health.state === "missing";
+  const unsynced = manager.cache.watchStates.filter(({ isSynced }) => !isSynced);
+  const missing = [...new Set(unsynced.map(({ selection }) => describeKind(selection.kind)))];
+  const areAllMissing = unsynced.every(({ health }) => health.state === "missing");
   const isAtRest = ({ tenures, informers, queue: { stats } }: Loop) =>
     tenures.size > 0
       ? stats.fresh + stats.background + stats.running.size === 0
-      : informers.some(({ members }) => members.some(isMissing));
+      : informers.some(({ selection }) => missing.includes(describeKind(selection.kind)));
   const hasWrittenCrd = [...journal.strays.values()].some(({ kind }) => isCrd(kind));
-  if (isStarted || hasWrittenCrd || !unsynced.every(isMissing) || !manager.loops.every(isAtRest)) return [];
-  return [...new Set(unsynced.map(({ selection }) => describeKind(selection.kind)))];
+  return !isStarted && !hasWrittenCrd && areAllMissing && manager.loops.every(isAtRest) ? missing : [];
 }
 
 function stamp(resource: object) {

@@ -195,9 +195,10 @@ export class Sandbox implements AsyncDisposable {
     try {
       await Promise.all([this.#operator?.stop(), ...this.#ended]);
     } finally {
-      await this.#webhooks?.close();
       const joined = this.#options.cluster ? undefined : this.cluster;
-      await this.#site.close().finally(() => joined?.stop());
+      await Promise.resolve(this.#webhooks?.close())
+        .finally(() => this.#site.close())
+        .finally(() => joined?.stop());
     }
   }
 }

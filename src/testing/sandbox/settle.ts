@@ -52,8 +52,9 @@ export async function settle(scene: Scene, manner: Manner & { timeoutMs: number 
     const waitedMs = systemClock.now() - beganAt;
     const isWorking = busy.some(({ outlook }) => outlook === "working");
     if ((manner.excuses ? !isWorking : busy.length === 0) || manner.isHeldUp?.()) return;
+    const onlyFails = busy.every(({ outlook }) => outlook === "failing");
     const isHopeless =
-      busy.some(({ outlook }) => outlook === "looping") || (!isWorking && failsLastTry(busy, lastTries));
+      busy.some(({ outlook }) => outlook === "looping") || (onlyFails && failsLastTry(busy, lastTries));
     if (isHopeless || waitedMs >= timeoutMs) {
       const reasons = busy.slice(0, mostReasonsShown).map(({ text }) => `\n  - ${text}`);
       if (busy.length > reasons.length) reasons.push(`\n  and ${busy.length - reasons.length} more`);
@@ -68,8 +69,8 @@ export async function settle(scene: Scene, manner: Manner & { timeoutMs: number 
  * is run once more without its backoff, and only that failure is final. `tried` has the reason given before each try.
  */
 function failsLastTry(busy: readonly Busy[], tried: Map<string, string>): boolean {
-  return busy.some(({ outlook, retry, text }) => {
-    if (outlook !== "failing" || !retry) return false;
+  return busy.some(({ retry, text }) => {
+    if (!retry) return false;
     if (tried.has(retry.id)) return tried.get(retry.id) !== text;
     tried.set(retry.id, text);
     retry.now();
