@@ -12,12 +12,15 @@ const layers = [
   "client",
   "cache",
   "queue",
+  "cluster",
   "controller",
   "coordination",
   "telemetry",
   "webhook",
   "manager",
   "endpointslice",
+  "schemas",
+  "zod",
   "testing",
   "cli",
 ];
@@ -63,6 +66,27 @@ export default defineConfig(
   // `return ctx.setCondition(…)` is how a reconcile ends early.
   { files: ["examples/**"], rules: { "@typescript-eslint/no-confusing-void-expression": "off" } },
   layerOrder,
+  {
+    files: ["src/controller/{reconcile,children,externals}/**"],
+    rules: {
+      "@typescript-eslint/no-restricted-imports": [
+        "error",
+        {
+          patterns: [
+            {
+              regex: "/(cache|client)/|/live-view\\.js",
+              allowTypeImports: true,
+              message: "reconcile/, children/ and externals/ reach a cluster only through the ClusterView.",
+            },
+          ],
+        },
+      ],
+      "no-restricted-properties": [
+        "error",
+        { property: "client", message: "Read and write through the ClusterView, which handles echoes." },
+      ],
+    },
+  },
   forbidImports(
     "src/endpointslice/**",
     "^keelson|^\\.\\./(?!(kinds/)?index\\.js)",

@@ -11,6 +11,10 @@ import ts from "typescript";
 const root = fileURLToPath(new URL("..", import.meta.url));
 /** The only packages that public declarations may mention. */
 const allowedPackages = ["@types/node", "@standard-schema/spec"];
+/** An optional peer, which only the declarations of its own entry point may mention. */
+const peer = { name: "zod", folder: "dist/zod/" };
+/** Entry points that are generated, and whose names alone are reported. */
+const generated = ["keelson/kinds", "keelson/zod"];
 const userOptions = {
   strict: true,
   module: "nodenext",
@@ -55,7 +59,12 @@ function compileAlone(project: string, declarations: Map<string, string>) {
   const installed = join(project, "node_modules/keelson");
   for (const [path, text] of declarations) write(join(installed, path), text);
   cpSync(join(root, "package.json"), join(installed, "package.json"));
-  for (const name of allowedPackages) {
+  for (const [path, text] of declarations) {
+    const imports = ts.preProcessFile(text).importedFiles.map(({ fileName }) => fileName.split("/"));
+    if (path.startsWith(peer.folder) || !imports.some((steps) => steps.includes(peer.name))) continue;
+    throw new Error(`${path} mentions ${peer.name}, which users need only for keelson/${peer.name}.`);
+  }
+  for (const name of [...allowedPackages, peer.name]) {
     const link = join(project, "node_modules", name);
     mkdirSync(dirname(link), { recursive: true });
     symlinkSync(join(root, "node_modules", name), link);
@@ -97,7 +106,7 @@ function extractSignatures(project: string, declarations: Map<string, string>): 
   }
   const entry = join(project, "entry.d.ts");
   const reexports = entryPoints
-    .filter(({ name }) => name !== "keelson/kinds")
+    .filter(({ name }) => !generated.includes(name))
     .map(
       ({ name, types }) => `export * as ${name.replace("/", "_")} from "${types.replace(/d\.ts$/, "js")}";\n`,
     );

@@ -11,6 +11,8 @@ export function bundle(outdir: string): void {
     entryPoints: {
       index: "src/index.ts",
       "kinds/index": "src/kinds/index.ts",
+      "schemas/index": "src/schemas/index.ts",
+      "zod/index": "src/zod/index.ts",
       "webhook/index": "src/webhook/index.ts",
       "endpointslice/index": "src/endpointslice/index.ts",
       "testing/index": "src/testing/index.ts",

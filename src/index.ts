@@ -4,20 +4,31 @@ export {
   Client,
   type ClientOptions,
   ConnectionError,
+  type ExecResult,
   type JsonPatchOperation,
   type Patch,
+  type PodProcess,
+  type PortForward,
   type ServiceAccountOptions,
   type WatchEvent,
 } from "./client/client.js";
+export type { FleetOptions } from "./cluster/fleet.js";
 export { type Config, ConfigError } from "./config/config.js";
 export { loadConfig } from "./config/load-config.js";
-export type { Context, RunContext } from "./controller/context.js";
-export { type Controller, defineController } from "./controller/definition.js";
-export { annotationsChanged, type Filter, generationChanged, labelsChanged } from "./controller/filters.js";
+export type { Context, MemberCluster, RunContext } from "./controller/define/context.js";
+export { type Controller, defineController } from "./controller/define/definition.js";
+export { defineExternal, type External } from "./controller/define/external.js";
+export {
+  annotationsChanged,
+  type Filter,
+  generationChanged,
+  labelsChanged,
+} from "./controller/define/filters.js";
 export type { Handler } from "./controller/handlers/chain.js";
 export type { LeaderElectionOptions } from "./coordination/election/election.js";
 export type { ShardingOptions } from "./coordination/shards/shards.js";
 export type { Cause } from "./core/cause.js";
+export { findCondition } from "./core/conditions.js";
 export {
   ApiError,
   ConflictError,
@@ -26,6 +37,7 @@ export {
   KindNotServedError,
   LeaseLostError,
   NotFoundError,
+  RetryError,
   type Status,
   TerminalError,
   UsageError,
@@ -43,6 +55,8 @@ export type { Labels } from "./core/labels.js";
 export type { Logger } from "./core/logger.js";
 export type { KubeObject, ObjectMeta, Ref } from "./core/object.js";
 export type { Permission } from "./core/permissions.js";
+export { quantity, type QuantityValue } from "./core/quantity.js";
+export { type Readiness, readiness } from "./core/readiness/readiness.js";
 export type { Draft } from "./core/shapes.js";
 export type { ControllerHandle } from "./manager/controller-handle.js";
 export { Manager } from "./manager/manager.js";
@@ -50,5 +64,6 @@ export type { ManagerOptions } from "./manager/options.js";
 export type { Server } from "./manager/servers.js";
 export type { Task, TaskContext } from "./manager/tasks.js";
 export { defineResource } from "./resource/define-resource.js";
+export { mergePodTemplate, type PartialPodTemplateSpec } from "./resource/pod-template.js";
 export type { Resource, ResourceKind } from "./resource/resource.js";
 export type { HealthCheck } from "./telemetry/options.js";

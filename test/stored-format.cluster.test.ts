@@ -7,11 +7,16 @@ import { ConfigMap, EventsEvent, Lease, Pod, Secret } from "keelson/kinds";
 import { defineMutator, defineValidator } from "keelson/webhook";
 import { expect, test } from "vitest";
 import { manifestsFor } from "../src/cli/manifests/manifests.js";
-import { applyFieldManager, childrenFinalizer, controllerLabelValue } from "../src/controller/marks.js";
+import {
+  applyFieldManager,
+  childrenFinalizer,
+  controllerLabelValue,
+} from "../src/controller/children/marks.js";
 import { markLeaving } from "../src/coordination/shards/format.js";
 import { operatorOf } from "./cli/support.js";
-import { child, stage, useThing } from "./controller/support.js";
+import { useThing } from "./controller/support.js";
 import { useCluster } from "./support/cluster.js";
+import { child, stage } from "./support/stage.js";
 
 const cluster = useCluster();
 const Thing = useThing(cluster, "format");
@@ -53,12 +58,16 @@ test("a controller's marks, status, Event and Lease", async () => {
   });
   expect(marksOf(await s.get(Secret, { namespace: elsewhere, name: "far" }))).toEqual({
     labels: { "keelson.dev/controller": "web", "keelson.dev/owner-uid": uid },
-    annotations: { "keelson.dev/owner": `Thing.format.controller.test/${s.namespace}/shop` },
+    annotations: {
+      "keelson.dev/owner": `Thing.format.controller.test/${s.namespace}/shop`,
+      "keelson.dev/child": `${uid}/Secret/${elsewhere}/far`,
+    },
     managers: ["keelson/web/shop"],
   });
 
   const stored = await s.get(Thing, "shop");
   expect(marksOf(stored)).toEqual({
+    annotations: { "keelson.dev/children-web": elsewhere },
     finalizers: ["keelson.dev/children-web"],
     managers: ["keelson/web", "user"],
   });
@@ -69,9 +78,19 @@ test("a controller's marks, status, Event and Lease", async () => {
     message: "For good",
     observedGeneration: 1,
   };
+  const stalled = {
+    ...ready,
+    type: "Stalled",
+    status: "True",
+    reason: "TerminalError",
+    message: "Broken [keelson/web]",
+  };
   expect(stored.status).toEqual({
     observedGeneration: 1,
-    conditions: [{ ...ready, lastTransitionTime: expect.stringMatching(/^[\d-]{10}T[\d:]{8}Z$/) }],
+    conditions: [ready, stalled].map((condition) => ({
+      ...condition,
+      lastTransitionTime: expect.stringMatching(/^[\d-]{10}T[\d:]{8}Z$/),
+    })),
   });
 
   const [event] = await events();
@@ -136,6 +155,7 @@ test("the names and labels in manifests", async () => {
       "ClusterRoleBinding demo-system:demo",
       "ClusterRole demo-system:demo:team:writer",
       "ClusterRoleBinding demo-system:demo:team:writer",
+      "Secret demo-webhooks.demo-system",
       "Deployment demo",
       "Service demo-webhooks",
       "MutatingWebhookConfiguration demo-webhooks.demo-system",

@@ -1,6 +1,6 @@
 import { ObjectIndex } from "../../src/cache/store/object-index.js";
 import { Store } from "../../src/cache/store/store.js";
-import { Dependents } from "../../src/controller/triggers/dependents.js";
+import { Dependents } from "../../src/controller/wake/dependents.js";
 import { systemClock } from "../../src/core/clock.js";
 import { parseLabels } from "../../src/core/labels.js";
 import { WorkQueue } from "../../src/queue/work-queue.js";

@@ -1,4 +1,4 @@
-import { defineController, defineResource, type ObjectOf, TerminalError } from "keelson";
+import { defineController, defineResource, type ObjectOf, readiness, TerminalError } from "keelson";
 import { CustomResourceDefinition } from "keelson/kinds";
 import { z } from "zod";
 
@@ -15,6 +15,7 @@ export const Definition = defineResource({
     defaults: z.record(z.string(), z.string()).default({}),
   }),
   status: z.object({}),
+  startsInProgress: true,
 });
 export type Definition = ObjectOf<typeof Definition>;
 
@@ -27,6 +28,7 @@ export function resourceFor({ metadata, spec }: Definition) {
     plural: metadata.name,
     spec: z.object({ values: z.record(z.string(), z.string()).default({}) }),
     status: z.object({}),
+    startsInProgress: true,
   });
 }
 
@@ -44,8 +46,7 @@ export const definitions = defineController({
       throw new TerminalError("The definition's names are invalid", { cause });
     }
     const crd = await ctx.apply(CustomResourceDefinition, wanted);
-    const conditions = crd.status?.conditions ?? [];
-    const isServed = conditions.some(({ type, status }) => type === "Established" && status === "True");
-    ctx.setCondition("Ready", isServed, isServed ? "Established" : "Establishing");
+    const { state, reason, message } = readiness(crd);
+    ctx.setCondition("Ready", state === "Ready", reason, message);
   },
 });

@@ -17,7 +17,10 @@ test("a definition makes a CRD, and a controller runs for as long as the definit
   await t.settle();
   expect(running()).toEqual(["definitions", "composite/databases"]);
   const broken = await t.client.get(Definition, "broken");
-  expect(broken?.status?.conditions).toMatchObject([{ status: "False", reason: "InvalidNames" }]);
+  expect(broken?.status?.conditions).toMatchObject([
+    { type: "Ready", status: "False", reason: "InvalidNames" },
+    { type: "Stalled", status: "True" },
+  ]);
 
   const orders = { metadata: { name: "orders" }, spec: { values: { size: "large" } } };
   await t.client.create(resourceFor(definition), orders);

@@ -1,4 +1,4 @@
-import { defineController, type Manager, type Task } from "keelson";
+import { defineController, findCondition, type Manager, type Task } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { Definition, definitions, resourceFor } from "./definition.js";
 
@@ -52,6 +52,7 @@ function controllerFor(definition: Definition) {
     name: nameFor(definition),
     for: resourceFor(definition),
     owns: [ConfigMap],
+    pausable: true,
     async reconcile({ metadata, spec }, ctx) {
       await ctx.apply(ConfigMap, {
         metadata: { name: `${metadata.name}.${definition.metadata.name}` },
@@ -66,7 +67,9 @@ function nameFor({ metadata }: Definition): string {
   return `composite/${metadata.name}`;
 }
 
-function isReady({ metadata, status }: Definition): boolean {
+/** This is less strict than `readiness`, so that a passing failure of the definition does not stop its controller. */
+function isReady(definition: Definition): boolean {
+  const { metadata, status } = definition;
   const isCurrent = status?.observedGeneration === metadata.generation && !metadata.deletionTimestamp;
-  return isCurrent && !!status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
+  return isCurrent && findCondition(definition, "Ready")?.status === "True";
 }

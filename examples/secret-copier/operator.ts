@@ -13,6 +13,7 @@ export const copier = defineController({
   // No owner reference can cross namespaces, so keelson deletes the copies through a finalizer of its own.
   owns: [Secret],
   reads: [{ resource: Namespace, metadataOnly: true }],
+  plannable: true,
   async reconcile({ metadata, type, data }, ctx) {
     const { name, namespace: home = "", labels } = metadata;
     // Runs again when a namespace gains or loses the label.

@@ -1,12 +1,11 @@
 import { Deployment, Service } from "keelson/kinds";
-import { beforeAll, expect, test } from "vitest";
-import { stage } from "../../test/controller/support.js";
+import { expect, test } from "vitest";
 import { useCluster } from "../../test/support/cluster.js";
+import { stage } from "../../test/support/stage.js";
 import { dns } from "./dns.js";
 import { hostOf, WebApp, webapp } from "./operator.js";
 
 const cluster = useCluster();
-beforeAll(() => cluster.install(WebApp));
 
 /** The example's controller, in the form whose runs the stage records. */
 const { reconcile, finalizer } = webapp.definition;

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { defineController, defineResource, type ObjectOf } from "keelson";
+import { defineController, defineResource, type ObjectOf, readiness } from "keelson";
 import { Deployment, Secret, Service } from "keelson/kinds";
 import { z } from "zod";
 import { dns } from "./dns.js";
@@ -11,6 +11,7 @@ export const WebApp = defineResource({
   plural: "webapps",
   spec: z.object({ image: z.string(), secret: z.string(), replicas: z.int().min(0).default(1) }),
   status: z.object({ readyReplicas: z.int().optional() }),
+  startsInProgress: true,
 });
 type WebApp = ObjectOf<typeof WebApp>;
 
@@ -19,6 +20,8 @@ export const webapp = defineController({
   for: WebApp,
   owns: [Deployment, Service],
   reads: [Secret],
+  pausable: true,
+  plannable: true,
   async reconcile(app, ctx) {
     const secret = await ctx.get(Secret, app.spec.secret); // runs again when it appears, changes or goes
     if (!secret) return ctx.setCondition("Ready", false, "SecretMissing");
@@ -26,12 +29,16 @@ export const webapp = defineController({
     const deployment = await ctx.apply(Deployment, deploymentFor(app, secret));
     await ctx.apply(Service, serviceFor(app));
     await ctx.prune();
-    await dns.add(hostOf(app), ctx.signal);
+    if (!ctx.isPlan) await dns.add(hostOf(app), ctx.signal);
 
     ctx.setStatus({ readyReplicas: deployment.status?.readyReplicas ?? 0 });
-    ctx.setCondition("Ready", rolledOut(deployment), "Rollout");
+    const { state, reason, message } = readiness(deployment);
+    ctx.setCondition("Ready", state === "Ready", reason, message);
   },
-  finalizer: { name: "example.com/dns", cleanup: (app, ctx) => dns.remove(hostOf(app), ctx.signal) },
+  finalizer: {
+    name: "example.com/dns",
+    cleanup: (app, ctx) => ctx.isPlan || dns.remove(hostOf(app), ctx.signal),
+  },
 });
 
 export function hostOf({ metadata }: Pick<WebApp, "metadata">): string {
@@ -61,12 +68,4 @@ function deploymentFor({ metadata: { name }, spec }: WebApp, secret: Secret): De
 
 function serviceFor({ metadata: { name } }: WebApp): Service {
   return { metadata: { name }, spec: { selector: { app: name }, ports: [{ port: 80, targetPort: 8080 }] } };
-}
-
-function rolledOut({ metadata, spec, status }: Deployment): boolean {
-  const counts = [status?.replicas, status?.updatedReplicas, status?.readyReplicas];
-  return (
-    status?.observedGeneration === metadata.generation &&
-    counts.every((count) => (count ?? 0) === spec?.replicas)
-  );
 }

@@ -22,6 +22,7 @@ const rolloutsFinish = defineController({
       replicas,
       updatedReplicas: replicas,
       readyReplicas: replicas,
+      availableReplicas: replicas,
     });
   },
 });

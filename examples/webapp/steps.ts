@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import type { Client } from "keelson";
+import { type Client, findCondition } from "keelson";
 import { Deployment, Secret, Service } from "keelson/kinds";
 import { dns } from "./dns.js";
 import { hostOf, WebApp } from "./operator.js";
@@ -25,8 +25,7 @@ export async function takeTour({ client, namespace, say, signal }: Tour): Promis
     }
     say(`   ✓ ${outcome}`);
   };
-  const ready = async () =>
-    (await client.get(WebApp, shop))?.status?.conditions?.find(({ type }) => type === "Ready");
+  const ready = async () => findCondition(await client.get(WebApp, shop), "Ready");
 
   say("\n1. Create the WebApp shop, and then the Secret that it names.");
   const app = await client.create(WebApp, {

@@ -4,7 +4,7 @@ import { parseFields } from "../core/fields.js";
 import { checkKind, describeKind, type Kind, type MetadataOf, type ObjectOf } from "../core/kind.js";
 import { parseLabels } from "../core/labels.js";
 import { checkBoolean, checkFunction, checkNumber, checkOptions } from "../core/options.js";
-import { type HandleOwner, InformerHandle } from "./handle.js";
+import { type HandleOptions, type HandleOwner, InformerHandle } from "./handle.js";
 import { type Informer, informerOptionNames, type InformerOptions } from "./informer.js";
 import { InformerPool } from "./informer-pool.js";
 import { checkNamespaces, type NamespaceGate } from "./namespaces.js";
@@ -47,7 +47,7 @@ export class Cache implements AsyncDisposable {
     checkBoolean("Cache", "autoStart", options.autoStart);
     checkNumber("Cache", "resyncMs", options.resyncMs);
     this.#resyncMs = options.resyncMs;
-    this.#pool = new InformerPool(client);
+    this.#pool = new InformerPool(client, client.env);
     this.#owner = {
       pool: this.#pool,
       open: (kind, informerOptions) => this.open(kind, informerOptions),
@@ -71,9 +71,9 @@ export class Cache implements AsyncDisposable {
     return this.#pool.informers;
   }
 
-  /** @internal */
+  /** @internal The handles that were declared. Those of single objects read on demand hold up no start. */
   get handles(): InformerHandle[] {
-    return [...this.#handles];
+    return [...this.#handles].filter(({ selection }) => selection.demandedName === undefined);
   }
 
   /** @internal Each watch that is open, or that waits for its kind to be discovered. */
@@ -99,7 +99,7 @@ export class Cache implements AsyncDisposable {
   }
 
   /** @internal */
-  open(kind: Kind, options: InformerOptions, gate?: NamespaceGate): InformerHandle {
+  open(kind: Kind, options: HandleOptions, gate?: NamespaceGate): InformerHandle {
     if (this.#isClosed) throw new UsageError(`Cannot watch ${describeKind(kind)}: the cache is closed.`);
     const resyncMs = options.resyncMs ?? this.#resyncMs;
     const handle = new InformerHandle(this.#owner, kind, { ...options, resyncMs }, gate);
@@ -123,7 +123,7 @@ export class Cache implements AsyncDisposable {
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#stopObserving?.();
-    await Promise.all(this.handles.map((handle) => handle.close()));
+    await Promise.all([...this.#handles].map((handle) => handle.close()));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

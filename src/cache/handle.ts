@@ -1,16 +1,16 @@
 import { deferred, ignore, LinkedAbort, onAbort } from "../core/async.js";
 import { UsageError } from "../core/errors.js";
-import { describeKind, type Kind } from "../core/kind.js";
+import { describeKind, type Kind, type Scope } from "../core/kind.js";
 import { matchesLabels, parseLabels, type Selector } from "../core/labels.js";
-import { type KubeObject, type Ref, type StoredMeta } from "../core/object.js";
+import type { KubeObject, Ref, StoredMeta } from "../core/object.js";
 import { checkFunction, checkOptions, checkSyncFunction } from "../core/options.js";
+import { refForInformer } from "../core/refs.js";
 import type { Write } from "../core/writes.js";
 import { Coverage } from "./coverage.js";
 import { CurrentRead, type ReadScope } from "./writes/current-read.js";
 import type { IndexFunction, Informer, InformerEvent, InformerOptions, OwnWrites } from "./informer.js";
 import type { InformerPool } from "./informer-pool.js";
-import { checkListedNamespace, inOnlyNamespace, toRef } from "./lookup.js";
-import type { NamespaceGate } from "./namespaces.js";
+import { checkListedNamespace, inOnlyNamespace, type NamespaceGate } from "./namespaces.js";
 import { ObjectIndex } from "./store/object-index.js";
 import { Selection } from "./selection.js";
 import type { InformerListener, SharedInformer } from "./shared-informer.js";
@@ -18,47 +18,79 @@ import { Subscription } from "./subscription.js";
 import type { WatchHealth } from "./watch/watch-health.js";
 
 export interface Query {
-  /** `undefined` for all. */
+  /** The namespace to list, or `undefined` for all of them. */
   readonly namespace: string | undefined;
   readonly labels: Selector;
   readonly index?: { readonly name: string; readonly value: string } | undefined;
   readonly concerns?: ReadScope["concerns"];
+  /** The only watches that can hold a match. A current read of all namespaces does not wait for the others. */
+  readonly within?: readonly SharedInformer[] | undefined;
 }
 
+/** The options of an informer, and the two that reads on demand are made of. */
+export interface HandleOptions extends InformerOptions {
+  /** With this the handle watches no objects. It only follows which namespaces it covers, and calls this at each change. */
+  readonly onScope?: () => void;
+  /** With this the handle holds one name, and has its member at once. */
+  readonly only?: { readonly name: string; readonly scope: Scope };
+}
+
+/** What a handle needs of the cache that opened it. */
 export interface HandleOwner {
   readonly pool: InformerPool;
   readonly open: (kind: Kind, options: InformerOptions) => Informer;
   readonly closed: (handle: InformerHandle) => void;
 }
 
-/** One user's view of a kind: a shared informer for each namespace, under its own indexes and subscribers. */
+/**
+ * One user's view of a kind: a shared informer for each namespace, under its own indexes and subscribers. Each
+ * namespace syncs and fails alone, so a handle starts in three stages, which mostly come together:
+ *
+ * 1. It is available once one namespace has been listed, and that one can be read.
+ * 2. It is settled once each of the others has been listed or is failing. Subscribers hear nothing until then, so
+ *    that they can read the whole handle unless something is wrong.
+ * 3. It is synced once all have been listed, and can then be read as a whole.
+ */
 export class InformerHandle implements Informer {
   readonly selection: Selection;
   readonly isGated: boolean;
   readonly #owner: HandleOwner;
-  readonly #options: InformerOptions;
+  readonly #options: HandleOptions;
   readonly #coverage: Coverage;
   readonly #members = new Map<string | undefined, SharedInformer>();
   readonly #indexes = new Map<string, ObjectIndex>();
   readonly #subscriptions = new Set<Subscription>();
+  /** Those that hear of each namespace as soon as it is listed. */
+  readonly #followers = new Set<Subscription>();
+  /** The members that the handle needs before it has synced. */
+  readonly #unsynced = new Set<SharedInformer>();
+  readonly #available = deferred();
+  readonly #settled = deferred();
   readonly #synced = deferred();
   readonly #closed = new LinkedAbort();
+  /** The namespaces that a handle with `onScope` would watch. */
+  #inScope: ReadonlySet<string | undefined> | undefined;
   #closing: Promise<void> | undefined;
+  #isAvailable = false;
+  #isSettled = false;
   #isSynced = false;
   #cancelResync = ignore;
 
-  constructor(owner: HandleOwner, kind: Kind, options: InformerOptions, gate: NamespaceGate | undefined) {
-    const { client } = owner.pool;
+  constructor(owner: HandleOwner, kind: Kind, options: HandleOptions, gate: NamespaceGate | undefined) {
+    const { client, env } = owner.pool;
     this.#owner = owner;
     this.#options = options;
     this.isGated = gate !== undefined;
-    this.selection = new Selection(kind, options, client.logger);
+    this.selection = new Selection(kind, options, env.logger, options.only?.name);
     const report = (watched: readonly (string | undefined)[]) => this.#cover(watched);
     this.#coverage = new Coverage({
       kind,
       namespaces: options.namespace,
       gate,
+      scope: options.only?.scope,
+      needsScope: options.onScope !== undefined,
       client,
+      env,
       open: owner.open,
       report,
     });
@@ -66,6 +98,18 @@ export class InformerHandle implements Informer {
 
   open(): void {
     this.#coverage.follow(this.#owner.pool.started, this.#closed.signal).catch(ignore);
+  }
+
+  get available(): Promise<void> {
+    return this.#available.promise;
+  }
+
+  get isAvailable(): boolean {
+    return this.#isAvailable;
+  }
+
+  get settled(): Promise<void> {
+    return this.#settled.promise;
   }
 
   get synced(): Promise<void> {
@@ -76,16 +120,27 @@ export class InformerHandle implements Informer {
     return this.#isSynced;
   }
 
-  /** Meaningful once synced. */
+  /** Whether the kind is namespaced. The answer can be relied on once the handle is available. */
   get isNamespaced(): boolean {
     return (this.#coverage.scope ?? this.#members.get(undefined)?.scope) !== "Cluster";
   }
 
+  /** The shared informers behind this handle: one for each namespace, or one for the whole cluster. */
   get members(): SharedInformer[] {
     return [...this.#members.values()];
   }
 
-  /** While its kind's scope is being sought it has no members, and this stands for them. */
+  /** Whether the options choose namespaces, by name or by label. */
+  get isRestricted(): boolean {
+    return this.#options.namespace !== undefined;
+  }
+
+  /** The namespaces that this handle would watch but for its gate. */
+  get withheld(): ReadonlySet<string> {
+    return this.#coverage.withheld;
+  }
+
+  /** The health of the search for the kind's scope. Until that ends, the handle has no member to report on. */
   get discoveryHealth(): WatchHealth | undefined {
     return this.#coverage.health;
   }
@@ -93,6 +148,11 @@ export class InformerHandle implements Informer {
   /** The shared informer that watches a namespace, if this handle covers it. */
   memberFor(namespace: string | undefined): SharedInformer | undefined {
     return this.#members.get(undefined) ?? this.#members.get(namespace);
+  }
+
+  covers(namespace: string | undefined): boolean {
+    const watched = this.#inScope ?? this.#members;
+    return watched.has(undefined) || watched.has(namespace);
   }
 
   readonly writes: OwnWrites = {
@@ -135,15 +195,16 @@ export class InformerHandle implements Informer {
     );
   }
 
-  /** Like `list` and `byIndex`, but no older than this process's earlier writes. */
+  /** Like `list` and `byIndex`, but no older than this process's earlier writes. Of all namespaces, it has those listed. */
   async currentList(query: Query, signal: AbortSignal): Promise<KubeObject[]> {
     const { index, labels, namespace } = query;
-    const members = this.#syncedMembers(namespace);
+    const readable = this.#syncedMembers(namespace, this.#isAvailable);
+    const members = (namespace === undefined && query.within?.filter(({ isSynced }) => isSynced)) || readable;
     const concerns = (metadata: StoredMeta) =>
       matchesLabels(labels, metadata.labels) && (query.concerns?.(metadata) ?? true);
     const reads = members.map((member) => new CurrentRead(member, { namespace, labels, concerns }));
     return CurrentRead.resolve(reads, signal, () => {
-      if (reads.every(({ fetched }) => !fetched)) return this.#query(query);
+      if (reads.every(({ fetched }) => !fetched)) return this.#query(query, members);
       return members
         .flatMap((member, at) => reads[at]?.fetched ?? member.store.list(namespace))
         .filter((object) => matchesLabels(labels, object.metadata.labels))
@@ -156,7 +217,7 @@ export class InformerHandle implements Informer {
     if (name === "namespace" || this.#indexes.has(name)) {
       throw new UsageError(`This informer has an index named "${name}" already. Choose another name.`);
     }
-    const index = new ObjectIndex(name, valuesOf, this.#owner.pool.client.logger);
+    const index = new ObjectIndex(name, valuesOf, this.#owner.pool.env.logger);
     for (const event of this.#replay("add", "initial")) index.apply(event);
     this.#indexes.set(name, index);
   }
@@ -178,16 +239,12 @@ export class InformerHandle implements Informer {
   ) {
     checkFunction("subscribe", "the subscriber", subscriber);
     checkOptions("subscribe", options, ["signal"]);
-    this.#closed.signal.throwIfAborted();
-    const subscription = new Subscription(subscriber, this.#owner.pool.client.logger);
-    const ended = new LinkedAbort(options.signal, this.#closed.signal);
-    this.#subscriptions.add(subscription);
-    onAbort(ended.signal, () => {
-      subscription.close();
-      this.#subscriptions.delete(subscription);
-    });
-    if (this.#isSynced) subscription.deliver(this.#replay("add", "initial"));
-    return () => ended.abort();
+    return this.#enrol(this.#subscriptions, subscriber, this.#isSettled, options.signal);
+  }
+
+  /** Like `subscribe`, but no namespace's events wait for another's list. */
+  follow(subscriber: (event: InformerEvent) => unknown): void {
+    this.#enrol(this.#followers, subscriber, true);
   }
 
   close(): Promise<void> {
@@ -198,10 +255,28 @@ export class InformerHandle implements Informer {
     return this.close();
   }
 
+  #enrol(
+    audience: Set<Subscription>,
+    subscriber: (event: InformerEvent) => unknown,
+    isDue: boolean,
+    signal?: AbortSignal,
+  ) {
+    this.#closed.signal.throwIfAborted();
+    const subscription = new Subscription(subscriber, this.#owner.pool.env.logger);
+    const ended = new LinkedAbort(signal, this.#closed.signal);
+    audience.add(subscription);
+    onAbort(ended.signal, () => {
+      subscription.close();
+      audience.delete(subscription);
+    });
+    if (isDue) subscription.deliver(this.#replay("add", "initial"));
+    return () => ended.abort();
+  }
+
   async #close(): Promise<void> {
     const error = new UsageError(`The informer for ${describeKind(this.selection.kind)} is closed.`);
     this.#closed.abort(error);
-    this.#synced.reject(error);
+    for (const stage of [this.#available, this.#settled, this.#synced]) stage.reject(error);
     this.#cancelResync();
     this.#owner.closed(this);
     const leaving = this.members.map((member) => this.#owner.pool.leave(member, this.#listener));
@@ -210,18 +285,24 @@ export class InformerHandle implements Informer {
     await Promise.all([...leaving, this.#coverage.close()]);
   }
 
+  /** Joins and leaves shared informers to match the namespaces, and tells subscribers what came and went. */
   #cover(watched: readonly (string | undefined)[]): void {
     const { pool } = this.#owner;
-    const wanted = new Set(watched);
+    const { onScope } = this.#options;
+    if (onScope) this.#inScope = new Set(watched);
+    onScope?.();
+    const wanted = new Set(onScope ? [] : watched);
     const left = this.members.filter(({ namespace }) => !wanted.has(namespace));
     for (const member of left) {
       this.#members.delete(member.namespace);
+      this.#unsynced.delete(member);
       void pool.leave(member, this.#listener);
     }
     const joined = [...wanted]
       .filter((namespace) => !this.#members.has(namespace))
       .map((namespace) => pool.join(this.selection, namespace, this.#options.shared ?? true, this.#listener));
     for (const member of joined) this.#members.set(member.namespace, member);
+    if (!this.#isSynced) for (const member of joined) this.#unsynced.add(member);
     this.#listener([
       ...this.#replay("delete", "unwatched", left),
       ...this.#replay("add", "initial", joined),
@@ -230,28 +311,57 @@ export class InformerHandle implements Informer {
 
   readonly #listener: InformerListener = (events) => {
     for (const index of this.#indexes.values()) for (const event of events) index.apply(event);
-    let news = events;
-    if (!this.#isSynced) {
-      // Subscribers hear nothing until then, so that they can always read the handle.
-      if (!this.members.every((member) => member.isSynced)) return ignore;
-      this.#isSynced = true;
-      this.#synced.resolve();
-      this.#scheduleResync();
-      news = this.#subscriptions.size > 0 ? this.#replay("add", "initial") : [];
-    }
-    const audience = [...this.#subscriptions];
+    const audience = [...this.#followers, ...(this.#isSettled ? this.#subscriptions : [])];
+    const welcome = this.#isSynced ? ignore : this.#advance();
     return () => {
-      for (const subscription of audience) subscription.deliver(news);
+      for (const subscription of audience) subscription.deliver(events);
+      welcome();
     };
   };
 
+  /** Enters the stages that have been reached. The function returned gives subscribers their first events. */
+  #advance(): () => void {
+    for (const member of this.#unsynced) {
+      if (!member.isSynced) break;
+      this.#unsynced.delete(member);
+    }
+    this.#isSynced = this.#unsynced.size === 0;
+    if (!this.#isAvailable && (this.#isSynced || this.members.some(({ isSynced }) => isSynced))) {
+      this.#isAvailable = true;
+      this.#available.resolve();
+      // This rejects only when the handle is closed.
+      if (!this.#isSynced) this.#settleWithoutFailing().catch(ignore);
+    }
+    if (!this.#isSynced) return ignore;
+    this.#synced.resolve();
+    return this.#settle();
+  }
+
+  async #settleWithoutFailing(): Promise<void> {
+    for (const member of this.#unsynced) await member.untilCurrentOrFailing(-Infinity, this.#closed.signal);
+    this.#closed.signal.throwIfAborted();
+    this.#settle()();
+  }
+
+  #settle(): () => void {
+    if (this.#isSettled) return ignore;
+    this.#isSettled = true;
+    this.#settled.resolve();
+    this.#scheduleResync();
+    const audience = [...this.#subscriptions];
+    const events = audience.length > 0 ? this.#replay("add", "initial") : [];
+    return () => {
+      for (const subscription of audience) subscription.deliver(events);
+    };
+  }
+
   #scheduleResync(): void {
-    const { clock } = this.#owner.pool.client;
+    const { clock } = this.#owner.pool.env;
     if (!this.#options.resyncMs) return;
     this.#cancelResync = clock.after(this.#options.resyncMs * (1 + clock.random() / 10), () => {
       this.#scheduleResync();
       const events = this.#replay("update", "resync").map((event) => ({ ...event, previous: event.object }));
-      for (const subscription of [...this.#subscriptions]) subscription.deliver(events);
+      for (const subscription of [...this.#followers, ...this.#subscriptions]) subscription.deliver(events);
     });
   }
 
@@ -261,8 +371,7 @@ export class InformerHandle implements Informer {
     );
   }
 
-  #query({ namespace, labels, index }: Query): KubeObject[] {
-    const members = this.#syncedMembers(namespace);
+  #query({ namespace, labels, index }: Query, members = this.#syncedMembers(namespace)): KubeObject[] {
     const candidates = index
       ? this.index(index.name).get(index.value)
       : members.flatMap(({ store }) => store.list(namespace, labels));
@@ -274,19 +383,25 @@ export class InformerHandle implements Informer {
   }
 
   #resolve(target: Ref | string): Ref {
-    const ref = toRef(target);
+    const ref = refForInformer(target);
     if (!this.isNamespaced) return { name: ref.name };
-    if (ref.namespace || !this.#isSynced) return ref;
+    if (ref.namespace || !this.#isAvailable) return ref;
     return inOnlyNamespace(this.selection.kind.kind, ref.name, this.#options.namespace);
   }
 
-  /** A namespace that is chosen later joins the whole once it is listed, so it cannot break reads of the rest. */
-  #syncedMembers(namespace: string | undefined): SharedInformer[] {
+  /**
+   * The members that answer a read, which throws if they have not synced. A namespace that is chosen later counts
+   * as empty in reads of all namespaces until it is listed, so that it cannot break them.
+   */
+  #syncedMembers(namespace: string | undefined, canReadAll = this.#isSynced): SharedInformer[] {
     this.#closed.signal.throwIfAborted();
     const member = this.memberFor(namespace);
-    if (this.#isSynced && member?.isSynced) return [member];
-    if (this.#isSynced && !member) return namespace === undefined ? this.members : [];
-    const name = this.selection.describe(member?.namespace);
+    if (member?.isSynced) return [member];
+    if (!member && namespace !== undefined && this.#isAvailable) return [];
+    if (!member && canReadAll) return this.members.filter(({ isSynced }) => isSynced);
+    const name = this.selection.describe(
+      (member ?? this.members.find(({ isSynced }) => !isSynced))?.namespace,
+    );
     throw new Error(`The informer for ${name} has not synced yet. Await its "synced" before you read it.`);
   }
 }

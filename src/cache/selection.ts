@@ -1,14 +1,16 @@
 import { ignore, isThenable } from "../core/async.js";
 import { type FieldSelector, formatFields, matchesFields, parseFields } from "../core/fields.js";
-import { draft, isDictionary } from "../core/json.js";
+import { draft, isDictionary, type JsonObject, ownField } from "../core/json.js";
+import { cutAtLimit, maxNesting, problemOfCut } from "../core/json-depth.js";
 import { describeKind, type Kind } from "../core/kind.js";
 import { formatLabels, matchesLabels, parseLabels, type Selector } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
-import { keyOf, type KubeObject, type StoredMeta } from "../core/object.js";
-import { freezeSharing } from "./store/freeze.js";
+import type { KubeObject, StoredMeta } from "../core/object.js";
+import { keyOf } from "../core/refs.js";
+import { maskThrown, withOwnData } from "../core/secrets.js";
 import type { InformerOptions } from "./informer.js";
 
-/** No transform may drop these: without them a controller would skip cleanup, or undo others' finalizers. */
+/** The metadata that no transform may drop. Without it a controller would skip cleanup, or undo others' finalizers. */
 const keptFields = [
   "namespace",
   "generation",
@@ -29,15 +31,25 @@ export class Selection {
     metadataOnly: boolean;
     managedFields: boolean;
   };
+  /** The one name that is selected, if the informer serves a read on demand. */
+  readonly demandedName: string | undefined;
+  /** Whether the user's options have a field selector, which a partial copy may be too little to check. */
+  readonly hasFields: boolean;
   readonly #labels: Selector;
   readonly #fields: FieldSelector;
   readonly #log: Logger;
 
-  constructor(kind: Kind, options: InformerOptions, log: Logger) {
+  constructor(kind: Kind, options: InformerOptions, log: Logger, demandedName?: string) {
     this.kind = kind;
     this.transform = options.transform;
     this.#labels = parseLabels(options.labels);
-    this.#fields = parseFields(options.fields);
+    const fields = parseFields(options.fields);
+    this.demandedName = demandedName;
+    this.hasFields = fields.length > 0;
+    this.#fields = [
+      ...fields,
+      ...(demandedName === undefined ? [] : parseFields({ "metadata.name": demandedName })),
+    ];
     this.#log = log;
     this.request = {
       labels: formatLabels(this.#labels) || undefined,
@@ -56,9 +68,9 @@ export class Selection {
     return this.request.metadataOnly || this.transform !== undefined;
   }
 
-  /** With the transform's identity, this decides which handles share a watch. */
+  /** Handles share a watch if they have the same key and the same transform function. */
   shareKey(namespace: string | undefined): string {
-    return JSON.stringify([describeKind(this.kind), namespace, this.request]);
+    return JSON.stringify([describeKind(this.kind), namespace, this.request, this.demandedName]);
   }
 
   describe(namespace: string | undefined): string {
@@ -68,19 +80,28 @@ export class Selection {
     );
   }
 
-  /** `undefined` where only the server can tell. */
+  /** Whether an object matches the selectors, or `undefined` where only the server can tell. */
   matches(object: KubeObject): boolean | undefined {
     return matchesLabels(this.#labels, object.metadata.labels) && matchesFields(this.#fields, object);
   }
 
-  /** Turns an object fresh from the server, which it consumes, into the frozen form that is cached. */
+  /**
+   * Turns an object fresh from the server, which it consumes, into the frozen form that is cached. Every object that
+   * a cache or a run holds comes through here, so this is where the limit on nesting is enforced.
+   */
   present(fresh: KubeObject, like?: KubeObject): KubeObject {
     const metadata = this.request.managedFields ? fresh.metadata : withoutManagedFields(fresh.metadata);
     const { apiVersion, kind } = fresh;
     const object = this.request.metadataOnly
       ? { apiVersion, kind, metadata }
       : Object.assign(fresh, { metadata });
-    return freezeSharing(this.#transformed(object), like);
+    const transformed = this.#transformed(object);
+    try {
+      return freezeSharing(transformed, like && !problemOfCut(like) ? like : undefined);
+    } catch (error) {
+      if (error instanceof PastLimit) return cutAtLimit(transformed);
+      throw error;
+    }
   }
 
   #transformed(object: KubeObject): KubeObject {
@@ -90,25 +111,84 @@ export class Selection {
     const present = keptFields.filter((field) => metadata[field] !== undefined);
     const kept = Object.fromEntries(present.map((field) => [field, draft(metadata[field])]));
     const identity = { ...kept, name, uid, resourceVersion };
-    let result = object;
+    // A child that lost keelson's annotations would be taken for a copy of one.
+    const marks = Object.entries(metadata.annotations ?? {}).filter(([key]) =>
+      key.startsWith("keelson.dev/"),
+    );
+    // Defaults are filled in first. Afterwards, a field that was never set looks like one that the transform dropped.
+    const filled = this.request.metadataOnly ? object : (this.kind.schema?.withDefaults(object) ?? object);
+    let result = filled === object ? object : draft(filled);
+    const given = withOwnData(object);
     try {
-      const transformed: unknown = this.transform(object as Parameters<typeof this.transform>[0]);
+      const transformed: unknown = this.transform(result as Parameters<typeof this.transform>[0]);
       if (isThenable(transformed)) transformed.then(ignore, ignore);
       if (!isDictionary(transformed)) throw new TypeError("It must return the object, and cannot be async");
       result = transformed as Partial<KubeObject> as KubeObject;
-    } catch (err) {
+    } catch (thrown) {
       this.#log.error(
-        { err, kind, object: keyOf(identity) },
+        { err: maskThrown(thrown, given), kind, object: keyOf(identity) },
         "A transform failed, so the object is kept as the transform left it",
       );
     }
-    return { ...result, apiVersion, kind, metadata: { ...result.metadata, ...identity } };
+    const trimmed = { ...result.metadata, ...identity };
+    if (marks.length > 0) trimmed.annotations = { ...trimmed.annotations, ...Object.fromEntries(marks) };
+    return { ...result, apiVersion, kind, metadata: trimmed };
   }
 }
 
-/** Rebuilt, because `delete` would turn the object into a larger and slower dictionary. */
+/** Copies metadata without `managedFields`. A `delete` would turn it into a larger and slower dictionary. */
 function withoutManagedFields(metadata: StoredMeta): StoredMeta {
   if (!metadata.managedFields) return metadata;
   const { managedFields, ...rest } = metadata;
   return rest;
+}
+
+/** Ends the walk that freezes an object. That walk counts levels as it goes, which spares the usual object a second one. */
+class PastLimit extends RangeError {}
+
+/**
+ * Deeply freezes freshly parsed JSON, in place, reusing each part of the frozen `like` that is equal.
+ * An object's last version, or its neighbour in a list, is mostly the same, so most of the fresh copy dies young.
+ */
+export function freezeSharing<T>(value: T, like: unknown): T {
+  return share(value, like, 1) as T;
+}
+
+function share(value: unknown, like: unknown, level: number): unknown {
+  // Of two equal strings this keeps the one that is retained already.
+  if (value === like) return like;
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  if (level > maxNesting) throw new PastLimit();
+  if (Array.isArray(value)) return shareList(value, Array.isArray(like) ? like : undefined, level);
+  if (!isPlain(value)) return value;
+  return shareRecord(value, isPlain(like) ? like : undefined, level);
+}
+
+function isPlain(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+function shareList(list: unknown[], like: unknown[] | undefined, level: number): unknown {
+  let equal = list.length === like?.length;
+  for (let at = 0; at < list.length; at++) {
+    const other = like?.[at];
+    list[at] = share(list[at], other, level + 1);
+    if (list[at] !== other) equal = false;
+  }
+  return equal ? like : Object.freeze(list);
+}
+
+function shareRecord(record: JsonObject, like: JsonObject | undefined, level: number): unknown {
+  let equal = like !== undefined;
+  let size = 0;
+  for (const key in record) {
+    // An inherited `__proto__` must not be taken for a field.
+    const other = key === "__proto__" ? ownField(like, key) : like?.[key];
+    const shared = share(record[key], other, level + 1);
+    record[key] = shared;
+    // A transform may drop a field by setting it to `undefined`.
+    if (shared !== other || (other === undefined && !(like && key in like))) equal = false;
+    size++;
+  }
+  return equal && like && Object.keys(like).length === size ? like : Object.freeze(record);
 }

@@ -1,13 +1,14 @@
 import { isThenable } from "../core/async.js";
 import type { Logger } from "../core/logger.js";
-import { keyOf } from "../core/object.js";
+import { keyOf } from "../core/refs.js";
+import { maskThrown } from "../core/secrets.js";
 import type { InformerEvent } from "./informer.js";
 
 /** Feeds one subscriber in order. Its failures and its slowness touch nobody else. */
 export class Subscription {
   readonly #subscriber: (event: InformerEvent) => unknown;
   readonly #log: Logger;
-  /** Present while a promise of the subscriber's is pending. */
+  /** The events that wait for the subscriber. There is a backlog only while a promise of its is pending. */
   #backlog: InformerEvent[] | undefined;
   #closed = false;
 
@@ -58,7 +59,8 @@ export class Subscription {
     return undefined;
   }
 
-  #report(err: unknown, { object }: InformerEvent): void {
+  #report(thrown: unknown, { object, previous }: InformerEvent): void {
+    const err = maskThrown(thrown, object, previous);
     this.#log.error({ err, kind: object.kind, object: keyOf(object.metadata) }, "A subscriber failed");
   }
 }

@@ -13,7 +13,7 @@ export interface EndpointSliceFlags extends ClusterFlags, ScopeFlags, ReplicaFla
   readonly workers?: number | undefined;
 }
 
-export async function endpointSlices(flags: EndpointSliceFlags): Promise<void> {
+export async function endpointSliceManager(flags: EndpointSliceFlags): Promise<Manager> {
   const { name, managedBy, maxEndpointsPerSlice, batchMs, workers } = flags;
   const selector = parseLabels(flags.serves);
   const controller = endpointSliceController({
@@ -24,5 +24,5 @@ export async function endpointSlices(flags: EndpointSliceFlags): Promise<void> {
     serves: ({ metadata }) => matchesLabels(selector, metadata.labels),
   });
   const options = managerOptionsFor({ name, options: {} }, flags);
-  await new Manager({ ...options, config: await configFor(flags) }).add(controller).run();
+  return new Manager({ ...options, config: await configFor(flags) }).add(controller);
 }

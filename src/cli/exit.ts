@@ -1,12 +1,21 @@
+import { Console } from "node:console";
 import { toError } from "../core/errors.js";
 
-export const exitCodes = { success: 0, failure: 1, badArguments: 2 } as const;
+export const exitCodes = { success: 0, failure: 1, badArguments: 2, found: 3 } as const;
+
+/** Ends a command that has done its work, and has found what it was asked to fail on. */
+export class FoundError extends Error {}
 
 const bugs = [TypeError, RangeError, ReferenceError, SyntaxError];
 
 /** Tells the person at the terminal, and leaves standard output to results. */
 export function say(text: string): void {
   process.stderr.write(`${text}\n`);
+}
+
+/** Sends what an operator's module logs to standard error, so that it does not end up in a command's result. */
+export function divertConsole(): void {
+  globalThis.console = new Console(process.stderr);
 }
 
 /** Quotes a word of a command that the person will paste. */
@@ -30,7 +39,7 @@ export async function exitWith(work: () => Promise<number>): Promise<never> {
   }
   const code = await work().catch((error: unknown) => {
     say(`error: ${explain(error)}`);
-    return exitCodes.failure;
+    return error instanceof FoundError ? exitCodes.found : exitCodes.failure;
   });
   for (const stream of [process.stdout, process.stderr]) await new Promise((done) => stream.write("", done));
   process.exit(code);

@@ -20,11 +20,13 @@ export interface OperatorFlags extends ScopeFlags {
 export interface ReplicaFlags {
   readonly leaderElection?: boolean | undefined;
   readonly shards?: number | undefined;
-  readonly shardBy?: "key" | "namespace" | undefined;
+  readonly shardBy?: "key" | "namespace" | "cluster" | undefined;
 }
 
 export interface PortFlags {
   readonly metricsPort?: number | undefined;
+  readonly metricsSecure?: boolean | undefined;
+  readonly metricsCertDir?: string | undefined;
   readonly healthPort?: number | undefined;
   readonly inspectorPort?: number | undefined;
   readonly host?: string | undefined;
@@ -98,7 +100,11 @@ export function replicaFlags(command: Command): void {
     .option("--no-leader-election", "work without holding a Lease")
     .option("--shards <count>", "divide the work among replicas, in this many parts", wholeNumber(1, 1024))
     .addOption(
-      new Option("--shard-by <what>", "what is divided (default: key)").choices(["key", "namespace"]),
+      new Option("--shard-by <what>", "what is divided (default: key)").choices([
+        "key",
+        "namespace",
+        "cluster",
+      ]),
     );
 }
 
@@ -106,6 +112,12 @@ export function portFlags(command: Command): void {
   command
     .optionsGroup("Ports (each is off unless given):")
     .option("--metrics-port <port>", "serve /metrics", port)
+    .option("--metrics-secure", "serve it over HTTPS, to those whom the API server allows")
+    .option(
+      "--metrics-cert-dir <folder>",
+      "the same, with its tls.crt and tls.key (default: self-signed)",
+      text,
+    )
     .option("--health-port <port>", "serve /healthz and /readyz", port)
     .option("--inspector-port <port>", "serve the inspector, on loopback", port)
     .option("--host <address>", "where metrics, health and webhooks listen (default: 127.0.0.1)", text);

@@ -57,6 +57,7 @@ function packageFor(name: string, archive: string, { devDependencies: tested = {
       dev: "keelson dev",
       test: "vitest run",
       manifests: "keelson manifests",
+      chart: "keelson manifests --format helm --out chart",
       typecheck: "tsc",
       build: "tsc --project tsconfig.build.json",
       start: "keelson run dist/operator.js",

@@ -1,6 +1,7 @@
 // Each command is imported when it is used: production loads no test kit, and `--help` loads nothing.
 import { Command, CommanderError, Option } from "commander";
 import type { DevFlags } from "./dev/dev.js";
+import { docsCommand } from "./docs/usage.js";
 import type { EndpointSliceFlags } from "./endpointslices.js";
 import { exitCodes } from "./exit.js";
 import {
@@ -17,9 +18,13 @@ import {
   text,
   wholeNumber,
 } from "./flags.js";
-import type { ManifestFlags } from "./manifests/manifests.js";
+import { manifestsCommand } from "./manifests/usage.js";
+import { migrateCommand } from "./migrate/usage.js";
+import { handOverArguments } from "./operator/module-arguments.js";
 import { ownFolder, readPackage } from "./package.js";
+import { planCommand } from "./plan/usage.js";
 import type { RunFlags } from "./run.js";
+import { runManager } from "./run-manager.js";
 import type { TypesFlags } from "./types/command.js";
 
 /** Resolves to the exit code for mistakes in the arguments, and rejects if a command fails. */
@@ -35,13 +40,16 @@ export async function main(argv: readonly string[]): Promise<number> {
     devCommand,
     runCommand,
     manifestsCommand,
+    planCommand,
+    migrateCommand,
+    docsCommand,
     typesCommand,
     whyCommand,
     slicesCommand,
   ];
   for (const define of commands) define(program);
   try {
-    await program.parseAsync(argv);
+    await program.parseAsync(handOverArguments(program, argv));
     return exitCodes.success;
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
@@ -91,8 +99,8 @@ function runCommand(program: Command): void {
     .description(
       "Runs an operator until SIGTERM or SIGINT, on the cluster that kubectl would use or else the Pod's.",
     )
-    .action(async (module: string | undefined, flags: RunFlags) =>
-      (await import("./run.js")).run(module, flags),
+    .action((module: string | undefined, flags: RunFlags) =>
+      runManager(async () => (await import("./run.js")).operatorManager(module, flags)),
     );
   for (const add of [clusterFlags, operatorFlags, replicaFlags, portFlags]) add(command);
   command
@@ -103,27 +111,6 @@ function runCommand(program: Command): void {
       "has tls.crt and tls.key (default: a self-issued certificate)",
       text,
     );
-}
-
-function manifestsCommand(program: Command): void {
-  const image = matching(/^\S+$/, "Give a reference such as registry.example/operator:1.0.");
-  const command = program
-    .command("manifests")
-    .summary("print the YAML that deploys an operator")
-    .description(
-      "Prints CRDs, ServiceAccounts, RBAC, a Deployment and webhook configurations for kubectl apply. It contacts " +
-        "no cluster. Replicas elect a leader unless they are sharded, and live in NAME-system unless -n is given.",
-    )
-    .option("--image <reference>", "the operator's image (default: NAME:VERSION from package.json)", image)
-    .option(
-      "--replicas <count>",
-      "how many Pods run (default: 2, or 1 with no Lease)",
-      wholeNumber(0, 10_000),
-    )
-    .action(async (module: string | undefined, flags: ManifestFlags) =>
-      (await import("./manifests/manifests.js")).manifests(module, flags),
-    );
-  for (const add of [operatorFlags, replicaFlags]) add(command);
 }
 
 function typesCommand(program: Command): void {
@@ -150,8 +137,9 @@ function whyCommand(program: Command): void {
     .description("ask a running operator why it reconciled an object, and what came of it")
     .argument("<object>", "as KIND/NAME, such as webapp/shop")
     .option("-n, --namespace <name>", "the object's namespace", namespaceName, "default")
+    .option("--cluster <name>", "the member cluster that it is in (default: home, and every member)", text)
     .addOption(url.makeOptionMandatory())
-    .action(async (object: string, flags: { url: string; namespace: string }) => {
+    .action(async (object: string, flags: { url: string; namespace: string; cluster?: string }) => {
       process.stdout.write(await (await import("./why.js")).why({ object, ...flags }));
     });
 }
@@ -174,6 +162,8 @@ function slicesCommand(program: Command): void {
       wholeNumber(1, 10_000),
     )
     .option("--name <name>", "names its Leases", operatorName, "keelson-endpointslices")
-    .action(async (flags: EndpointSliceFlags) => (await import("./endpointslices.js")).endpointSlices(flags));
+    .action((flags: EndpointSliceFlags) =>
+      runManager(async () => (await import("./endpointslices.js")).endpointSliceManager(flags)),
+    );
   for (const add of [clusterFlags, scopeFlags, replicaFlags, portFlags]) add(command);
 }

@@ -11,7 +11,8 @@ export interface RunFlags extends ClusterFlags, OperatorFlags, ReplicaFlags, Por
   readonly webhookCertDir?: string | undefined;
 }
 
-export async function run(module: string | undefined, flags: RunFlags): Promise<void> {
+/** Loads an operator's module, and sets up the manager that `keelson run` runs. */
+export async function operatorManager(module: string | undefined, flags: RunFlags): Promise<Manager> {
   const operator = await loadOperator(module, flags.name);
   const { name, webhooks } = operator;
   const options = managerOptionsFor(operator, flags);
@@ -25,5 +26,5 @@ export async function run(module: string | undefined, flags: RunFlags): Promise<
     manager.add(webhookServer({ webhooks, port, host, certificates }));
   }
   await addTo(manager, operator);
-  await manager.run();
+  return manager;
 }

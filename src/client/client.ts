@@ -1,9 +1,10 @@
+import type { Duplex } from "node:stream";
 import type { Config } from "../config/config.js";
-import type { Clock } from "../core/clock.js";
-import type { Instruments } from "../core/instruments.js";
+import type { Env } from "../core/env.js";
+import { UsageError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
-import type { Logger } from "../core/logger.js";
 import type { Ref } from "../core/object.js";
+import type { CallOptions } from "../core/options.js";
 import type { WriteObserver } from "../core/writes.js";
 import type { Caller } from "./caller.js";
 import { deleteAll, deleteOne } from "./verbs/deletes.js";
@@ -20,12 +21,23 @@ import type {
   ListOptions,
   PagesOptions,
   RequestOptions,
+  ServiceAccountOptions,
   WatchOptions,
   WriteOptions,
 } from "./options.js";
 import { rawRequest } from "./verbs/raw-request.js";
-import { get, list, pages } from "./verbs/reads.js";
+import { list, pages } from "./verbs/lists.js";
+import { get } from "./verbs/reads.js";
 import type { Applied, Input, Listed, Page, Patch, Result, WatchEvent } from "./shapes.js";
+import type {
+  ExecOptions,
+  ExecResult,
+  LogOptions,
+  PodProcess,
+  PortForward,
+  PortForwardOptions,
+  ProcessOptions,
+} from "./streams/shapes.js";
 import { watch } from "./verbs/watch.js";
 import { patch, writeObject } from "./verbs/writes.js";
 
@@ -33,6 +45,7 @@ export { ConnectionError } from "./call/connection-error.js";
 export type { Discovery };
 export type * from "./options.js";
 export type { JsonPatchOperation, Page, Patch, ServedResource, WatchEvent } from "./shapes.js";
+export type { ExecResult, PodProcess, PortForward } from "./streams/shapes.js";
 
 type Subresource = string | undefined;
 
@@ -152,7 +165,50 @@ export class Client {
     return deleteAll(this.#caller, kind, options);
   }
 
-  /** Any other request, such as one for a Pod's log. A status outside 2xx is thrown as an ApiError. */
+  /**
+   * Runs a command in a Pod, with no shell, and collects its output. An exit code other than 0 is a result, not an
+   * error. The command is never sent twice, so after a ConnectionError it may or may not have run.
+   */
+  async exec(ref: Ref | string, command: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+    const { exec } = await import("./streams/exec.js");
+    return exec(this.#streamCaller(), ref, command, options);
+  }
+
+  /** Starts a command in a Pod and gives its streams, for output that is large, binary or endless. */
+  async spawn(
+    ref: Ref | string,
+    command: readonly string[],
+    options: ProcessOptions = {},
+  ): Promise<PodProcess> {
+    const { spawn } = await import("./streams/exec.js");
+    return spawn(this.#streamCaller(), ref, command, options);
+  }
+
+  /** Gives the streams of a container's main process. */
+  async attach(ref: Ref | string, options: ProcessOptions = {}): Promise<PodProcess> {
+    const { attach } = await import("./streams/exec.js");
+    return attach(this.#streamCaller(), ref, options);
+  }
+
+  /** Opens one TCP connection to a Pod's port, through the API server. */
+  async connect(ref: Ref | string, port: number, options: CallOptions = {}): Promise<Duplex> {
+    const { connect } = await import("./streams/port-forward.js");
+    return connect(this.#streamCaller(), ref, port, options);
+  }
+
+  /** Listens on loopback and carries each connection to a Pod's port, for a driver that wants a host and a port. */
+  async portForward(ref: Ref | string, port: number, options: PortForwardOptions = {}): Promise<PortForward> {
+    const { portForward } = await import("./streams/port-forward.js");
+    return portForward(this.#streamCaller(), ref, port, options);
+  }
+
+  /** The lines of a container's log, without their newlines. With `follow`, it outlasts broken connections. */
+  async *logs(ref: Ref | string, options: LogOptions = {}): AsyncIterable<string> {
+    const { logs } = await import("./streams/logs.js");
+    yield* logs(this.#streamCaller(), ref, options);
+  }
+
+  /** Any other request, such as one for a Service's proxy. A status outside 2xx is thrown as an ApiError. */
   request(path: string, options: RequestOptions = {}): Promise<Response> {
     return rawRequest(this.#caller, path, options);
   }
@@ -167,24 +223,31 @@ export class Client {
     return this.close();
   }
 
-  /** @internal */
-  get logger(): Logger {
-    return this.#caller.logger;
-  }
-
-  /** @internal */
-  get clock(): Clock {
-    return this.#caller.clock;
-  }
-
-  /** @internal */
-  get instruments(): Instruments {
-    return this.#caller.instruments;
+  /** @internal Read once where a user hands over a client, as to a Cache or a Manager, and passed on from there. */
+  get env(): Env {
+    const { clock, logger, instruments } = this.#caller;
+    return { clock, logger, instruments };
   }
 
   /** @internal */
   async config(): Promise<Config> {
     return (await this.#caller.identity.link()).config;
+  }
+
+  /**
+   * @internal From now on, this client and those derived from it use another config for the same server. Requests
+   * and watches that are under way finish as they began, and their connections close after them.
+   */
+  rotate(config: Config): void {
+    const { login } = this.#caller;
+    if (!login)
+      throw new UsageError("client.rotate: this client is derived. Rotate the one that it came from.");
+    login.rotate(config);
+  }
+
+  /** @internal The service accounts that open clients derived from the same root act as. */
+  get serviceAccounts(): ServiceAccountOptions[] {
+    return [...this.#caller.accounts];
   }
 
   /** @internal Sees the writes of the root client and of all that are derived from it. */
@@ -202,6 +265,11 @@ export class Client {
       [derived]: { caller, ownsIdentity: caller.identity !== this.#caller.identity },
     };
     return new Client(construction);
+  }
+
+  #streamCaller(): Caller {
+    const { streamSignal, signals } = this.#caller;
+    return streamSignal ? { ...this.#caller, signals: [...signals, streamSignal()] } : this.#caller;
   }
 }
 

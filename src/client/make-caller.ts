@@ -1,13 +1,15 @@
 import { setMaxListeners } from "node:events";
-import { resolveConfig } from "../config/load-config.js";
-import { openCredentials } from "../config/credentials/open-credentials.js";
+import { onAbort } from "../core/async.js";
 import { systemClock, type Clock } from "../core/clock.js";
 import { UsageError } from "../core/errors.js";
+import { instrumentList } from "../core/instrument-list.js";
 import { checkBoolean, checkNumber, checkOptions } from "../core/options.js";
 import { defaultLogger } from "../logging/default-logger.js";
-import type { Caller, Sender } from "./caller.js";
+import type { Sender } from "./call/sender.js";
+import type { Caller } from "./caller.js";
 import { Discovery } from "./discovery/discovery.js";
 import { Identity } from "./identity/identity.js";
+import { RootLogin } from "./identity/root-login.js";
 import type { ClientOptions, DeriveOptions, ServiceAccountOptions } from "./options.js";
 import { segment } from "./call/paths.js";
 import { RateLimiter } from "./call/rate-limiter.js";
@@ -17,24 +19,30 @@ import { Warnings } from "./call/warnings.js";
 const defaultTimeoutMs = 60_000;
 const sharedNames = ["qps", "burst", "userAgent", "fieldManager"];
 const rootNames = ["config", ...sharedNames, "timeoutMs", "logger", "clock", "instruments"];
-const deriveNames = ["serviceAccount", ...sharedNames, "signal", "guard", "author", "onWrite"];
+const deriveNames = [
+  "serviceAccount",
+  ...sharedNames,
+  "signal",
+  "streamSignal",
+  "guard",
+  "author",
+  "onWrite",
+  "onSecret",
+];
 
 export function rootCaller(options: ClientOptions): Caller {
   checkOptions("new Client", options, rootNames);
   checkNumber("new Client", "timeoutMs", options.timeoutMs, { min: 1 });
-  const { clock = systemClock, logger = defaultLogger(), instruments = {}, fieldManager } = options;
+  const { clock = systemClock, logger = defaultLogger(), fieldManager } = options;
   const { timeoutMs = defaultTimeoutMs, userAgent = `keelson/node-${process.versions.node}` } = options;
   if (typeof userAgent !== "string" || !/^[!-~]([ -~]*[!-~])?$/.test(userAgent)) {
     throw new UsageError(`new Client: userAgent must be printable ASCII, such as "my-operator/1.2".`);
   }
-  const login = async () => {
-    const config = await resolveConfig(options.config);
-    return { config, credentials: openCredentials(config, { clock, logger }) };
-  };
+  const login = new RootLogin(options, { clock, logger });
   const unlimited: Sender = {
-    identity: new Identity(login, clock),
+    identity: new Identity(() => login.open(), clock),
     clock,
-    instruments,
+    instruments: instrumentList(options.instruments),
     warnings: new Warnings(logger),
     timeoutMs,
     userAgent,
@@ -44,13 +52,17 @@ export function rootCaller(options: ClientOptions): Caller {
   };
   return {
     ...unlimited,
+    login,
     limiter: limiterFor("new Client", clock, options),
     logger,
     discovery: new Discovery(unlimited),
     fieldManager,
     author: undefined,
     observers: new Set(),
+    accounts: new Set(),
     onWrite: [],
+    onSecret: undefined,
+    streamSignal: undefined,
   };
 }
 
@@ -68,6 +80,7 @@ export function derivedCaller(parent: Caller, options: DeriveOptions): Caller {
   }
   return {
     ...parent,
+    login: undefined,
     identity: account ? accountIdentity(parent, account) : parent.identity,
     userAgent,
     limiter,
@@ -76,6 +89,8 @@ export function derivedCaller(parent: Caller, options: DeriveOptions): Caller {
     signals: signal ? [...parent.signals, signal] : parent.signals,
     guards: guard ? [...parent.guards, guard] : parent.guards,
     onWrite: onWrite ? [...parent.onWrite, onWrite] : parent.onWrite,
+    onSecret: options.onSecret ?? parent.onSecret,
+    streamSignal: options.streamSignal ?? parent.streamSignal,
   };
 }
 
@@ -105,5 +120,8 @@ function accountIdentity(parent: Caller, account: ServiceAccountOptions): Identi
   const issuer: Caller = { ...parent, guards: [], onWrite: [], author: undefined };
   const login = () => serviceAccountLogin({ ...issuer, signals: [identity.signal] }, account);
   const identity: Identity = new Identity(login, parent.clock, parent.identity);
+  const listed = { ...account };
+  parent.accounts.add(listed);
+  onAbort(identity.signal, () => parent.accounts.delete(listed));
   return identity;
 }

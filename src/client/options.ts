@@ -5,6 +5,7 @@ import type { Instruments } from "../core/instruments.js";
 import type { Labels } from "../core/labels.js";
 import type { Logger } from "../core/logger.js";
 import type { CallOptions } from "../core/options.js";
+import type { KubeObject } from "../core/object.js";
 import type { WriteObserver } from "../core/writes.js";
 
 export interface ClientOptions {
@@ -47,10 +48,14 @@ export interface DeriveOptions {
   readonly fieldManager?: string | undefined;
   /** Aborts all of the client's calls. */
   readonly signal?: AbortSignal | undefined;
-  /** Called just before each attempt to send a write. It throws to refuse the write. */
+  /** Gives a signal that ends the client's streams to Pods and no other call. It is asked for only if there is one. */
+  readonly streamSignal?: (() => AbortSignal) | undefined;
+  /** Called just before each attempt to send a write, or to open a stream into a Pod. It throws to refuse that. */
   readonly guard?: (() => void) | undefined;
   readonly author?: object | undefined;
   readonly onWrite?: WriteObserver | undefined;
+  /** @internal Called with each Secret that a get or a list gives. */
+  readonly onSecret?: ((secret: KubeObject) => void) | undefined;
 }
 
 export interface GetOptions<Sub = string | undefined, MetadataOnly = boolean> extends CallOptions {
@@ -79,6 +84,11 @@ export interface ListOptions<MetadataOnly = boolean> extends SelectOptions {
 export interface PagesOptions<MetadataOnly = boolean> extends ListOptions<MetadataOnly> {
   /** The most objects on a page. Default: 500. */
   readonly limit?: number | undefined;
+  /**
+   * @internal With this, a list that expires starts again instead of throwing. It must drop the pages so far. Only the
+   * last of those that follow is sure to have the list's version.
+   */
+  readonly onRestart?: (() => unknown) | undefined;
 }
 
 export interface WatchOptions<MetadataOnly = boolean> extends ListOptions<MetadataOnly> {

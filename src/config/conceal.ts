@@ -29,6 +29,6 @@ export function conceal(config: Config): Config {
     });
   return printedWith(
     { ...config, user: concealedUser },
-    { proxyUrl: proxyUrl?.replace(/\/\/.*@/s, `//${hidden}@`) },
+    { proxyUrl: proxyUrl?.replace(/^(\w+:\/\/)?.*@/s, `$1${hidden}@`) },
   );
 }

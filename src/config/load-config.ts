@@ -8,14 +8,19 @@ import { checkConfig } from "./check-config.js";
 import { type Config, ConfigError, type ConfigSource, type Environment } from "./config.js";
 import { showPath } from "./files.js";
 import { configFromClientNode, isKubeConfigLike } from "./kubeconfig/from-client-node.js";
-import { configFromEntries } from "./kubeconfig/from-entries.js";
+import { choices, configFromContext, entriesOf } from "./kubeconfig/context.js";
+import { configFromText } from "./kubeconfig/from-text.js";
 import { inClusterConfig, podNamespace, serviceAccountFolder, whyNotInCluster } from "./in-cluster.js";
-import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig/kubeconfig.js";
-import { parseServer } from "./server-url.js";
+import { type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig/kubeconfig.js";
+import { checkTrust, type Trust } from "./kubeconfig/untrusted.js";
 
 export interface LoadConfigOptions extends CallOptions {
   /** The path of the one file to read. Default: KUBECONFIG's files, else ~/.kube/config, else the pod's. */
   readonly kubeconfig?: string | undefined;
+  /** A kubeconfig's content, in place of a file. It may hold only inline values, unless `trust` allows more. */
+  readonly text?: string | undefined;
+  /** The unsafe fields that `text` may use, or `true` to treat it as a file of your own. Default: none. */
+  readonly trust?: Trust | undefined;
   /** The context to use. Default: the kubeconfig's `current-context`. */
   readonly context?: string | undefined;
 }
@@ -42,15 +47,34 @@ export async function resolveConfig(source: ConfigSource | undefined): Promise<C
 }
 
 export async function loadConfigIn(around: Surroundings, options: LoadConfigOptions = {}): Promise<Config> {
-  checkOptions("loadConfig", options, ["kubeconfig", "context", "signal"]);
-  const { signal, ...texts } = options;
+  checkOptions("loadConfig", options, ["kubeconfig", "text", "trust", "context", "signal"]);
+  const { signal, trust, ...texts } = options;
   for (const [name, value] of Object.entries(texts)) {
     if (value !== undefined && typeof value !== "string")
       throw new UsageError(`loadConfig: ${name} must be a string.`);
   }
   checkSignal(signal);
+  checkTrust("loadConfig", trust);
   signal?.throwIfAborted();
-  return abortable(findCluster(around, options), signal);
+  return abortable("text" in options ? readText(around, options) : readFiles(around, options), signal);
+}
+
+/** A `text` that is `undefined` is most likely a Secret's missing key, and must not lead to our own cluster. */
+function readText(around: Surroundings, options: LoadConfigOptions): Promise<Config> {
+  const { text, kubeconfig, context, trust } = options;
+  if (text === undefined) {
+    if (kubeconfig) return readFiles(around, options);
+    throw new UsageError(
+      "loadConfig: text is undefined. Give a kubeconfig's content, or leave the option out.",
+    );
+  }
+  if (kubeconfig !== undefined) throw new UsageError("loadConfig: give either text or kubeconfig, not both.");
+  return configFromText(text, { source: "The kubeconfig text", context, trust });
+}
+
+function readFiles(around: Surroundings, options: LoadConfigOptions): Promise<Config> {
+  if (options.trust === undefined) return findCluster(around, options);
+  throw new UsageError("loadConfig: trust applies only to text, as a file is always trusted. Leave it out.");
 }
 
 async function findCluster(around: Surroundings, options: LoadConfigOptions): Promise<Config> {
@@ -73,11 +97,8 @@ async function findCluster(around: Surroundings, options: LoadConfigOptions): Pr
     if (!context && !options.context) merged.currentContext?.fail(problem);
     if (!context) throw new ConfigError(`The context option ${problem}`);
     const namespace = context.body.get("namespace").text();
-    return useContext(
-      merged,
-      context,
-      namespace ?? (notInCluster ? "default" : await podNamespace(env, folder)),
-    );
+    const fallback = namespace ?? (notInCluster ? "default" : await podNamespace(env, folder));
+    return configFromContext(entriesOf(merged, context), fallback);
   }
   // Whoever names a file means that file, and not the cluster that the process happens to run in.
   if (!options.kubeconfig && !notInCluster) return inClusterConfig(env, folder);
@@ -105,24 +126,4 @@ function candidatePaths({ env, home }: Surroundings, { kubeconfig }: LoadConfigO
     // A container's user often has no home.
     return [];
   }
-}
-
-function useContext({ clusters, users }: Kubeconfig, { body }: Entry, namespace: string): Promise<Config> {
-  const reference = body.get("cluster");
-  const name = reference.text();
-  const problem = name ? `names "${name}", but there is no such cluster.` : "is missing.";
-  const cluster = clusters.get(name ?? "") ?? reference.fail(`${problem} ${choices(clusters)}`);
-  const userName = body.get("user").text();
-  const user = users.get(userName ?? "");
-  // kubectl ignores the user over plain HTTP. Over TLS it would prompt for a login.
-  if (userName && !user && parseServer(cluster.body.get("server")).server.startsWith("https:")) {
-    body.get("user").fail(`names "${userName}", but there is no such user. ${choices(users)}`);
-  }
-  return configFromEntries(cluster, user, namespace);
-}
-
-function choices(entries: ReadonlyMap<string, Entry>): string {
-  const names = [...entries.keys()].sort().map((name) => `"${name}"`);
-  if (names.length === 0) return "None is defined, so add one.";
-  return `Choose from: ${names.slice(0, 20).join(", ")}${names.length > 20 ? " and more" : ""}.`;
 }

@@ -19,7 +19,10 @@ export function parseProxyUrl(text: string, source: string): URL {
 }
 
 /** The proxy for a cluster: its own, else the environment's, read as Go reads it. */
-export function proxyFor(config: Config, env: Environment = process.env): URL | undefined {
+export function proxyFor(
+  config: Pick<Config, "server" | "proxyUrl">,
+  env: Environment = process.env,
+): URL | undefined {
   if (config.proxyUrl) return parseProxyUrl(config.proxyUrl, "proxyUrl");
   const server = new URL(config.server);
   const name = server.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";

@@ -19,7 +19,12 @@ export function parseServer(field: Field): ServerUrl {
   if (!url || (!hasScheme && url.pathname !== "/"))
     return field.fail(`is not an http or https URL. ${remedy}`);
   return {
-    server: url.origin + url.pathname.replace(/\/+$/, ""),
+    server: url.origin + prefixOf(url),
     login: url.username ? { username: unescape(url.username), password: unescape(url.password) } : undefined,
   };
+}
+
+/** A URL's path without its last slashes. The lookbehind keeps the search linear. */
+export function prefixOf({ pathname }: URL): string {
+  return pathname.replace(/(?<!\/)\/+$/, "");
 }

@@ -1,29 +1,41 @@
 import type { InformerHandle } from "../cache/handle.js";
-import { abortable, deferred, ignore, LinkedAbort } from "../core/async.js";
+import { abortable, deferred, ignore, LinkedAbort, settlesWithin } from "../core/async.js";
 import { toError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import type { Logger } from "../core/logger.js";
 import type { Ref } from "../core/object.js";
-import type { Declaration } from "./declaration.js";
-import type { Definition } from "./definition.js";
-import type { Host } from "./host.js";
+import { keyForTrigger } from "../core/refs.js";
+import type { Declaration } from "./define/declaration.js";
+import type { Definition } from "./define/definition.js";
+import { isPaused } from "./define/filters.js";
+import { Spokes } from "./fleet/spokes.js";
 import { Loop } from "./loop/loop.js";
-import { Reconciler } from "./reconciler.js";
-import { type DeclaredKind, openDeclared } from "./triggers/declared-kind.js";
-import { KindAccess, isSameKind } from "./triggers/kind-access.js";
-import { Router } from "./triggers/router.js";
+import type { Wiring } from "./loop/wiring.js";
+import { Reconciler } from "./reconcile/reconciler.js";
+import { Echoes } from "./view/echoes.js";
+import { LiveViews } from "./view/live-view.js";
+import { OutdatedCrds } from "./view/outdated-crds.js";
+import { ClusterEntries } from "./wake/cluster-entries.js";
+import { DeclaredKind, DeclaredKinds, isSameKind } from "./wake/declared-kinds.js";
+import type { OptionalKind } from "./wake/optional-kind.js";
+import { Router } from "./wake/router.js";
 
 interface Parts {
-  readonly kinds: KindAccess;
+  readonly kinds: DeclaredKinds;
   readonly reconciler: Reconciler;
   readonly loop: Loop;
-  readonly router: Router;
+  readonly entries: ClusterEntries;
+  readonly spokes: Spokes;
+  readonly optionals: Set<OptionalKind>;
 }
+
+/** How long the first runs wait to learn about the optional kinds. It saves each key a second run. */
+const optionalGraceMs = 3000;
 
 /** One life of a controller, from its informers being opened to their being closed. It cannot start twice. */
 export class RunningController {
   readonly definition: Definition;
-  readonly #host: Host;
+  readonly #wiring: Wiring;
   readonly #log: Logger;
   readonly #ending = new LinkedAbort();
   readonly #crashed = deferred<Error>();
@@ -31,20 +43,24 @@ export class RunningController {
   #setUpError: Error | undefined;
   #hasStartedSources = false;
 
-  constructor(host: Host, definition: Definition) {
+  constructor(wiring: Wiring, definition: Definition) {
     this.definition = definition;
-    this.#host = host;
-    this.#log = host.client.logger.child({ controller: definition.name });
+    this.#wiring = wiring;
+    this.#log = wiring.env.logger.child({ controller: definition.name });
   }
 
-  /** Resolves with the first error that it cannot go on after. */
+  /** Resolves with the first error after which the controller cannot go on. */
   get crashed(): Promise<Error> {
     return this.#crashed.promise;
   }
 
-  /** Absent until its informers are opened. */
+  /** The loop, which is absent until the informers are opened. */
   get loop(): Loop | undefined {
     return this.#parts?.loop;
+  }
+
+  get loops(): Loop[] {
+    return this.#parts ? [this.#parts.loop] : [];
   }
 
   get keysRemembered(): number {
@@ -53,50 +69,54 @@ export class RunningController {
 
   get declarations(): Declaration[] {
     const { subject, related } = this.definition;
-    return this.#parts?.kinds.all.map(({ declaration }) => declaration) ?? [subject, ...related];
+    return this.#parts ? [...this.#parts.kinds.declarations] : [subject, ...related];
   }
 
-  /** Asks `shouldStart`. */
+  /** The entries that are declared `optional`. */
+  get optionals(): OptionalKind[] {
+    return [...(this.#parts?.optionals ?? [])];
+  }
+
+  /** Asks the user's `shouldStart` whether the controller is to run. */
   async isWilling(): Promise<boolean> {
     const { signal } = this.#ending;
     const answer =
-      this.definition.shouldStart?.({ client: this.#host.client, log: this.#log, signal }) ?? true;
+      this.definition.shouldStart?.({ client: this.#wiring.cluster.client, log: this.#log, signal }) ?? true;
     const isWilling = await abortable(Promise.resolve(answer), signal);
     if (!isWilling) this.#log.info("Not starting, as shouldStart declined");
     return isWilling;
   }
 
-  /** Does not wait. No key runs before `predecessor` resolves. */
+  /** Starts the loop, and does not wait. No key runs before `predecessor` resolves. */
   start(predecessor: Promise<void> | undefined): void {
-    this.#open().loop.start(predecessor);
+    const { loop, optionals } = this.#open();
+    loop.start(optionals.size > 0 ? this.#afterOptionals(predecessor) : predecessor);
   }
 
   informer(kind: Kind): InformerHandle {
     const { kinds } = this.#open();
-    return (kinds.readable(kind)[0] ?? kinds.subject).informer;
+    return (kinds.find(kind, "list")[0] ?? kinds.subject).informer;
   }
 
-  /** An entry is known by its relation and kind, so adding it again does nothing. */
+  /** Adds an entry while the controller runs. An entry is known by its relation and kind, so adding it again does nothing. */
   watch(declaration: Declaration): void {
     const parts = this.#open();
-    const isDeclared = parts.kinds.all.some(
+    const isDeclared = this.declarations.some(
       (entry) =>
-        entry.declaration.relation === declaration.relation && isSameKind(entry.kind, declaration.kind),
+        entry.relation === declaration.relation &&
+        entry.isEdited === declaration.isEdited &&
+        isSameKind(entry.kind, declaration.kind),
     );
-    if (!isDeclared) this.#attach(parts, openDeclared(this.#host, declaration, parts.kinds.subject));
+    if (!isDeclared) parts.entries.declare(declaration);
   }
 
   isSubject(kind: Kind): boolean {
     return isSameKind(kind, this.definition.subject.kind);
   }
 
-  /** Resolves to whether the kind was declared, other than in `for`. */
+  /** Closes the entries for a kind, other than `for`. Resolves to whether there were any. */
   async unwatch(kind: Kind): Promise<boolean> {
-    const { kinds } = this.#open();
-    const entries = kinds.all.filter((entry) => entry !== kinds.subject && isSameKind(entry.kind, kind));
-    for (const entry of entries) kinds.delete(entry);
-    await Promise.all(entries.map(({ informer }) => informer.close()));
-    return entries.length > 0;
+    return this.#open().entries.remove(kind);
   }
 
   /** Aborts the runs under way. They can read no more, so the informers need not wait for them. */
@@ -109,16 +129,25 @@ export class RunningController {
   async drain(): Promise<void> {
     this.#ending.abort(new Error(`Controller "${this.definition.name}" has stopped.`));
     await this.#parts?.loop.drain();
-    await this.#closeInformers();
+    await Promise.all([this.#closeInformers(), this.#parts?.reconciler.close()]);
   }
 
   async #closeInformers(): Promise<void> {
-    await Promise.all(this.#parts?.kinds.all.map(({ informer }) => informer.close()) ?? []);
+    await Promise.all([this.#parts?.entries.close(), this.#parts?.spokes.close()]);
+  }
+
+  async #afterOptionals(predecessor: Promise<void> | undefined): Promise<void> {
+    const [{ cluster, env }, { signal }] = [this.#wiring, this.#ending];
+    const known = Promise.all(this.optionals.map((optional) => optional.known));
+    await abortable(cluster.cache.started, signal)
+      .then(() => settlesWithin(env.clock, optionalGraceMs, known, signal))
+      .catch(ignore);
+    await predecessor;
   }
 
   #open(): Parts {
     this.#ending.signal.throwIfAborted();
-    // Half opened, it would run deaf to some of its kinds.
+    // A controller that is half opened would run deaf to some of its kinds.
     if (this.#setUpError) throw this.#setUpError;
     try {
       return this.#parts ?? this.#setUp();
@@ -128,44 +157,67 @@ export class RunningController {
   }
 
   #setUp(): Parts {
-    const { name, subject: declaration, related, workers, timeoutMs } = this.definition;
-    const subject = openDeclared(this.#host, declaration);
-    const kinds = new KindAccess(name, subject);
-    const reconciler = new Reconciler(this.definition, kinds);
-    const loop = new Loop(this.#host, {
+    const { name, subject: declaration, related, workers, timeoutMs, retry, runsPerSecond } = this.definition;
+    const subject = DeclaredKind.open(this.#wiring, declaration);
+    const kinds = new DeclaredKinds(name, subject);
+    const echoes = new Echoes(this.definition);
+    const crds = new OutdatedCrds(this.#wiring.cluster, this.#wiring.env.clock, this.#log);
+    const views = new LiveViews(kinds, echoes, crds);
+    const reconciler: Reconciler = new Reconciler(
+      this.definition,
+      {
+        open: (run) => views.open(run),
+        forget: (key) => views.forget(key),
+        fleet: (run) => spokes.viewFor(run),
+      },
+      this.#log,
+    );
+    const loop: Loop = new Loop(this.#wiring, {
       name,
       kind: subject.kind,
       workers,
       timeoutMs,
+      retry,
+      runsPerSecond,
+      externals: this.definition.externals?.map((external) => external.name),
+      isPaused: (object) => isPaused(this.definition, object),
+      isBehind: (object) => reconciler.isBehind(object),
       subject: subject.informer,
       informers: () => kinds.all.map(({ informer }) => informer),
       plan: (run) => reconciler.plan(run),
       forget: (key) => reconciler.forget(key),
       onWorking: () => this.#startSources(parts),
     });
-    const parts = { kinds, reconciler, loop, router: new Router(this.definition, subject, loop, this.#log) };
+    const isInCharge = reconciler.isInCharge.bind(reconciler);
+    const routing = { subject, rules: this.definition, isInCharge, loop, echoes, log: this.#log };
+    const common = { wiring: this.#wiring, views, loop, log: this.#log };
+    const entries = new ClusterEntries({
+      ...common,
+      router: new Router(routing),
+      ending: this.#ending.signal,
+    });
+    const spokes = new Spokes({ ...common, definition: this.definition, routing });
+    const parts: Parts = { kinds, reconciler, loop, entries, spokes, optionals: views.optionals };
     // Set first, so that `drain` closes what was opened if a later entry fails.
     this.#parts = parts;
-    this.#attach(parts, subject);
-    for (const each of related) this.#attach(parts, openDeclared(this.#host, each, subject));
+    entries.attach(subject);
+    for (const each of related) entries.declare(each);
     return parts;
   }
 
-  #attach({ kinds, router }: Parts, entry: DeclaredKind): void {
-    kinds.add(entry);
-    entry.informer.subscribe((event) => router.route(entry, event));
-  }
-
-  /** A standby consumes nothing from its sources. */
-  #startSources({ loop, router }: Parts): void {
-    if (this.#hasStartedSources) return;
+  /** Starts to follow the outside triggers once work begins, so that a standby or a plan consumes nothing from them. */
+  #startSources({ loop, kinds }: Parts): void {
+    if (this.#hasStartedSources || this.#wiring.planner) return;
     this.#hasStartedSources = true;
-    this.#log.info({ workers: loop.workers }, `Reconciling ${loop.kind.kind}`);
+    this.#log[this.#wiring.member ? "debug" : "info"](
+      { workers: loop.workers },
+      `Reconciling ${loop.kind.kind}`,
+    );
     const { signal } = this.#ending;
     const follow = async (source: (signal: AbortSignal) => AsyncIterable<Ref>) => {
       for await (const ref of source(signal)) {
         if (signal.aborted) return;
-        loop.wake(router.keyFor(ref), { type: "source" });
+        loop.wake(keyForTrigger(kinds.subject, ref), { type: "source" });
       }
     };
     for (const source of this.definition.sources ?? []) {

@@ -4,6 +4,8 @@ import type { Ref } from "./object.js";
 export interface ObjectRef extends Ref {
   readonly apiVersion: string;
   readonly kind: string;
+  /** Present for an object in another cluster than the one that is reconciled: its `namespace/name`, or `name`. */
+  readonly cluster?: string | undefined;
 }
 
 /** How a controller declared a kind. A tracked read of any declared kind is `reads`. */
@@ -18,4 +20,4 @@ export type Cause =
       /** For an update, the paths that changed, such as `spec.replicas`. Never their values. */
       readonly fields: readonly string[];
     }
-  | { readonly type: "start" | "resync" | "timer" | "retry" | "source" | "enqueue" };
+  | { readonly type: "start" | "resync" | "timer" | "retry" | "source" | "enqueue" | "discovery" | "fleet" };

@@ -18,6 +18,11 @@ const statuses = new Map<unknown, ConditionChange["status"]>([
   ["Unknown", "Unknown"],
 ]);
 
+/** Whether the server accepts a value as the reason of a standard condition. */
+export function isReason(value: unknown): value is string {
+  return typeof value === "string" && reasonPattern.test(value);
+}
+
 /** Checks a condition at the call, where the mistake is, and not when the server refuses the whole status. */
 export function conditionChange(
   type: unknown,
@@ -31,7 +36,7 @@ export function conditionChange(
   if (typeof type !== "string" || !isQualifiedName(type))
     throw invalid("type", type, 'Write it like "Ready"');
   if (!text) throw invalid("status", status, 'Use true, false or "Unknown"');
-  if (typeof reason !== "string" || !reasonPattern.test(reason)) {
+  if (!isReason(reason)) {
     throw invalid(
       "reason",
       reason,
@@ -45,6 +50,49 @@ export function conditionChange(
   return { type, status: text, reason, message: clipped };
 }
 
+/** The condition of one type in a status's `conditions`, which in another party's kind may hold anything. */
+export function conditionOf(conditions: unknown, type: string): JsonObject | undefined {
+  const list: unknown[] = Array.isArray(conditions) ? conditions : [];
+  return list.find((each): each is JsonObject => isRecord(each) && each.type === type);
+}
+
+/** What a condition is taken to be in a kind whose status has no type. */
+interface UntypedCondition {
+  readonly type: string;
+  readonly status?: string | undefined;
+  readonly reason?: string | undefined;
+  readonly message?: string | undefined;
+  readonly observedGeneration?: number | undefined;
+  readonly lastTransitionTime?: string | undefined;
+}
+
+type Field<T, Name extends string> = unknown extends T
+  ? unknown
+  : T extends object
+    ? T[Name & keyof T]
+    : never;
+type Item<List> = unknown extends List
+  ? UntypedCondition
+  : List extends readonly (infer Each)[]
+    ? Each
+    : never;
+
+/** The condition of one type in an object's status, with the type that the object's kind gives its conditions. */
+export function findCondition<T extends { readonly metadata: object }>(
+  object: T | undefined,
+  type: string,
+): Item<Field<Field<T, "status">, "conditions">> | undefined;
+export function findCondition(object: unknown, type: string): unknown {
+  if (typeof type !== "string") {
+    throw new UsageError(
+      'findCondition: give the object and then a type, as in findCondition(pod, "Ready").',
+    );
+  }
+  return isRecord(object) && isRecord(object.status)
+    ? conditionOf(object.status.conditions, type)
+    : undefined;
+}
+
 /** Keeps other conditions and their order. `lastTransitionTime` moves only when the status does. */
 export function withCondition(
   conditions: unknown,
@@ -52,7 +100,7 @@ export function withCondition(
   { generation, now }: { generation: number | undefined; now: Date },
 ): unknown[] {
   const list: unknown[] = Array.isArray(conditions) ? conditions : [];
-  const old = list.find((each): each is JsonObject => isRecord(each) && each.type === change.type);
+  const old = conditionOf(list, change.type);
   const since = old?.status === change.status ? old.lastTransitionTime : undefined;
   const updated = {
     ...old,

@@ -8,6 +8,24 @@ export class TerminalError extends Error {
   override readonly name = "TerminalError";
 }
 
+/** Thrown from a reconcile to fail and name the delay before the retry, as an API's Retry-After header does. */
+export class RetryError extends Error {
+  override readonly name = "RetryError";
+  /** The delay before the retry. If it is 0 or less, the controller's backoff applies. A change runs the object sooner. */
+  readonly afterMs: number;
+
+  constructor(message: string, options: ErrorOptions & { readonly afterMs: number }) {
+    super(message, options);
+    const afterMs = (options as Partial<typeof options> | undefined)?.afterMs;
+    if (afterMs === undefined || !Number.isFinite(afterMs)) {
+      throw new UsageError(
+        `RetryError: afterMs must be a number of milliseconds, as in new RetryError(message, { afterMs: 30_000 }). The message was: ${message}`,
+      );
+    }
+    this.afterMs = afterMs;
+  }
+}
+
 /** A Lease was lost, so the work that it covered must stop. */
 export class LeaseLostError extends Error {
   override readonly name = "LeaseLostError";
@@ -55,6 +73,11 @@ export class ApiError extends Error {
 /** 403. */
 export class ForbiddenError extends ApiError {
   override readonly name = "ForbiddenError";
+
+  /** Whether the object could not be created because its namespace is being deleted. No retry will succeed there. */
+  get isNamespaceTerminating(): boolean {
+    return isNamespaceTerminating(this);
+  }
 }
 
 /** 404. */
@@ -93,4 +116,32 @@ export function toError(thrown: unknown): Error {
   return new Error(typeof thrown === "string" ? thrown : `A non-error (${typeof thrown}) was thrown`, {
     cause: thrown,
   });
+}
+
+/**
+ * The text of an error, for people. Only a failed fetch has its cause added.
+ * Another error may wrap one in order to hide what that quotes.
+ */
+export function messageOf(error: Error): string {
+  // Users' code can put anything in `message`, and a hook must not throw.
+  const { message }: { readonly message: unknown } = error;
+  if (typeof message !== "string") return "";
+  if (!isFailedFetch(error)) return message;
+  // When several addresses were tried, there is only a code.
+  return `${message}: ${error.cause.message || (error.cause.code ?? error.cause.name)}`;
+}
+
+/** `fetch` reports a network's failure as a TypeError, with the reason in its cause. */
+export function isFailedFetch(error: unknown): error is TypeError & { cause: NodeJS.ErrnoException } {
+  return (
+    error instanceof TypeError &&
+    error.cause instanceof Error &&
+    /^(fetch failed|terminated)$/.test(error.message)
+  );
+}
+
+/** Whether the server refused to create an object because its namespace is being deleted. */
+export function isNamespaceTerminating(error: unknown): error is ApiError {
+  const causes = error instanceof ApiError ? error.status.details?.causes : undefined;
+  return causes?.some(({ reason }) => reason === "NamespaceTerminating") ?? false;
 }

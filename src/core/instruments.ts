@@ -15,6 +15,8 @@ export interface RequestInfo {
 
 export interface RunInfo {
   readonly controller: string;
+  /** The id of the member cluster that the object is in, for a controller that runs in the fleet. */
+  readonly cluster?: string | undefined;
   readonly id: string;
   readonly object: ObjectRef;
   readonly causes: readonly Cause[];
@@ -27,6 +29,8 @@ export interface ReadRecord {
   readonly kind: string;
   readonly namespace: string | undefined;
   readonly name?: string | undefined;
+  /** As in an `ObjectRef`. */
+  readonly cluster?: string | undefined;
   readonly selector?: string | undefined;
   /** How many objects it gave. */
   readonly found: number;
@@ -40,12 +44,23 @@ export interface WriteRecord {
   readonly outcome: WriteOutcome["type"] | "skipped";
 }
 
+/** One call of a function that `defineExternal` was given. */
+export interface ExternalCall {
+  readonly external: string;
+  /** Empty for an external that is used without a key. */
+  readonly key: string;
+  readonly call: "create" | "find" | "verify" | "delete";
+  /** `absent` is a `find` that gave nothing, or a `verify` that said no. */
+  readonly result: "success" | "absent" | "error";
+}
+
 export interface RunReport {
   readonly result: "success" | "requeue_after" | "conflict" | "error" | "terminal" | "timeout" | "aborted";
   readonly durationMs: number;
   readonly error: Error | undefined;
   readonly reads: readonly ReadRecord[];
   readonly writes: readonly WriteRecord[];
+  readonly externalCalls?: readonly ExternalCall[];
 }
 
 /** How the layers tell telemetry what happens without knowing of it. No method may throw. */
@@ -63,8 +78,10 @@ export interface Instruments {
   queued?(controller: string, event: "add" | "retry"): void;
   dequeued?(controller: string, waitedMs: number): void;
   aroundRun?(run: RunInfo, work: () => Promise<RunReport>): Promise<RunReport>;
+  /** A run has been aborted for taking too long. It may go on for ever all the same. */
+  runTimedOut?(controller: string, key: string, error: Error, cluster?: string): void;
   /** A key's object is gone or has moved to another replica, so whatever is kept about it can go. */
-  keyForgotten?(controller: string, key: string): void;
+  keyForgotten?(controller: string, key: string, cluster?: string): void;
   controllerStarted?(controller: string): void;
   controllerStopped?(controller: string): void;
   /** A Lease was gained or given up. */

@@ -16,41 +16,74 @@ export function ownField<T>(record: Readonly<Record<string, T>> | undefined, key
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
-/** A mutable deep copy of a cached object, or of any part of one. */
+/** Twice the nesting that the API server accepts. A value that goes deeper contains itself. */
+const mostLevels = 20_000;
+/** A merge patch is worked out field by field down to here, which is deeper than a write may be. */
+const mostPatchLevels = 512;
+
+/**
+ * A mutable deep copy of a cached object, or of any part of one. Like the other walks in this file, it keeps its own
+ * stack, because what the client reads may be nested more deeply than calls can be.
+ */
 export function draft<T>(object: T): Draft<T> {
-  return copy(object) as Draft<T>;
+  if (typeof object !== "object") return object as Draft<T>;
+  const root = { object };
+  const pending: [object, number][] = [[root, 0]];
+  for (let next; (next = pending.pop());) {
+    const [parent, level] = next as [JsonObject, number];
+    if (level > mostLevels) throw new RangeError("draft: the value contains itself. Give it plain JSON.");
+    for (const key of Array.isArray(parent) ? parent.keys() : Object.keys(parent)) {
+      const field = parent[key];
+      if (typeof field !== "object" || field === null) continue;
+      // Spreading makes `__proto__` an own field, so assigning to it cannot change the prototype.
+      const copy = Array.isArray(field) ? field.slice() : { ...field };
+      parent[key] = copy;
+      pending.push([copy, level + 1]);
+    }
+  }
+  return root.object as Draft<T>;
 }
 
-function copy(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(copy);
-  if (!isRecord(value)) return value;
-  // Spreading makes `__proto__` an own field, so assigning to it below cannot change the prototype.
-  const result = { ...value };
-  for (const key of Object.keys(result)) result[key] = copy(result[key]);
-  return result;
+/** Every string, number, boolean and null in a value, in no particular order. */
+export function* leavesOf(root: unknown): Generator {
+  for (const pending = [root]; pending.length > 0;) {
+    const value = pending.pop();
+    if (typeof value !== "object" || value === null) yield value;
+    else for (const field of Object.values(value)) pending.push(field);
+  }
 }
 
 /** Equality as JSON sees it: key order does not count, and an `undefined` field is an absent one. */
-export function jsonEqual(a: unknown, b: unknown): boolean {
-  if (a === b) return true;
-  if (Array.isArray(a)) {
-    return Array.isArray(b) && a.length === b.length && a.every((item, at) => jsonEqual(item, b[at]));
+export function jsonEqual(one: unknown, other: unknown): boolean {
+  // The pairs that are yet to be compared lie side by side.
+  for (const pending = [one, other]; pending.length > 0;) {
+    const b = pending.pop();
+    const a = pending.pop();
+    if (a === b) continue;
+    if (Array.isArray(a) && Array.isArray(b) && a.length === b.length) {
+      for (const at of a.keys()) pending.push(a[at], b[at]);
+    } else if (isRecord(a) && isRecord(b)) {
+      if (Object.keys(b).some((key) => b[key] !== undefined && !Object.hasOwn(a, key))) return false;
+      for (const key of Object.keys(a)) pending.push(a[key], ownField(b, key));
+    } else {
+      return false;
+    }
   }
-  if (!isRecord(a) || !isRecord(b)) return false;
-  return (
-    Object.keys(a).every((key) => jsonEqual(a[key], ownField(b, key))) &&
-    Object.keys(b).every((key) => b[key] === undefined || Object.hasOwn(a, key))
-  );
+  return true;
 }
 
 /** The JSON merge patch that turns `from` into `to`, or `undefined` if they are equal. */
-export function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject | undefined {
+export function mergePatchBetween(from: JsonObject, to: JsonObject, level = 1): JsonObject | undefined {
+  if (from === to) return undefined;
   const changes: [string, unknown][] = [];
   for (const key of new Set([...Object.keys(from), ...Object.keys(to)])) {
-    const [before, after] = [ownField(from, key), ownField(to, key)];
-    if (jsonEqual(before ?? null, after ?? null)) continue;
-    const change = isRecord(before) && isRecord(after) ? mergePatchBetween(before, after) : (after ?? null);
-    if (change !== undefined) changes.push([key, change]);
+    const [before, after] = [ownField(from, key) ?? null, ownField(to, key) ?? null];
+    if (isRecord(before) && isRecord(after) && level < mostPatchLevels) {
+      const inner = mergePatchBetween(before, after, level + 1);
+      if (inner) changes.push([key, inner]);
+    } else if (!jsonEqual(before, after)) {
+      changes.push([key, after]);
+    }
   }
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }

@@ -8,8 +8,19 @@ export type Scope = "Namespaced" | "Cluster";
 /** What a kind made by `defineResource` knows about itself. */
 export interface KindSchema {
   readonly hasStatus: boolean;
+  readonly isServed: boolean;
   /** One line for each place where the object breaks its schema. Lines name fields and never quote values. */
   problems(object: KubeObject): readonly string[] | Promise<readonly string[]>;
+  /** Whether the schema has a place for a path such as `["status", "endpoints", 0, "url"]`. */
+  declares(path: readonly (string | number)[]): boolean;
+  /** The fields that a published schema of this kind has no place or no default for. */
+  fieldsLackedBy(published: Record<string, unknown>): readonly string[];
+  /** The object with the defaults of its spec filled in. That is the object itself if it lacks none. */
+  withDefaults<T extends object>(object: T): T;
+  /** Takes what `withDefaults` adds, or has added, to an object back out of an edited copy or a merge patch. */
+  withoutDefaults<T extends object>(edited: T, object: object): T;
+  /** The fields whose absence from a stored object proves that the installed CRD lacks their defaults. */
+  defaultsMissedByServer(stored: object): readonly string[];
 }
 
 /** Describes one kind of object. Its type carries the shapes that are read and written. */
@@ -93,7 +104,10 @@ export function isKind(value: unknown): value is Kind {
 }
 
 export function checkKind(where: string, value: unknown): asserts value is Kind {
-  if (isKind(value)) return;
+  if (isKind(value)) {
+    if (value.schema?.isServed !== false) return;
+    throw new UsageError(`${where}: ${describeKind(value)} has served: false. Use a version that is served.`);
+  }
   throw new UsageError(
     `${where}: expected a kind, but got ${value === null ? "null" : typeof value}. ` +
       `Import one from "keelson/kinds", or make one with defineKind or defineResource.`,

@@ -58,7 +58,8 @@ export function matchesLabels(selector: Selector, labels: StringMap | undefined)
   return true;
 }
 
-function holds({ operator, values }: Requirement, value: string | undefined): boolean {
+/** Whether a requirement holds for the value of its label, where `undefined` stands for an absent one. */
+export function holds({ operator, values }: Requirement, value: string | undefined): boolean {
   if (value === undefined) return operator === "NotIn" || operator === "DoesNotExist";
   switch (operator) {
     case "In":

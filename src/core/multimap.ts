@@ -9,6 +9,10 @@ export class MultiMap<Key, Value> {
     return this.#sets.size;
   }
 
+  keys(): Key[] {
+    return [...this.#sets.keys()];
+  }
+
   get(key: Key): ReadonlySet<Value> {
     return this.#sets.get(key) ?? none;
   }

@@ -56,16 +56,6 @@ export interface KubeObject<ApiVersion extends string = string, Name extends str
   readonly metadata: StoredMeta;
 }
 
-/** `namespace/name`, or `name` for a cluster-scoped object. */
-export function keyOf({ namespace, name }: Ref): string {
-  return namespace ? `${namespace}/${name}` : name;
-}
-
-export function refOf(key: string): Ref {
-  const slash = key.indexOf("/");
-  return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
-}
-
 export function hasFinalizer({ metadata }: KubeObject, name: string): boolean {
   return metadata.finalizers?.includes(name) ?? false;
 }

@@ -31,3 +31,12 @@ export type WriteOutcome =
  * the outcome before the writer hears of it. The writer may change the reply later, so do not keep it.
  */
 export type WriteObserver = (write: Write) => ((outcome: WriteOutcome) => void) | undefined;
+
+/**
+ * Whether the object in a write's reply no longer exists. Some kinds answer a delete with the object, and so does
+ * the removal of a last finalizer, with a version from before the deletion.
+ */
+export function isGoneAfter({ verb }: Pick<Write, "verb">, { metadata }: KubeObject): boolean {
+  if (!metadata.deletionTimestamp) return verb === "delete";
+  return !metadata.finalizers?.length && metadata.deletionGracePeriodSeconds === 0;
+}

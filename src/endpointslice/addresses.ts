@@ -28,6 +28,8 @@ export function canonicalAddress(text: string): string | undefined {
 }
 
 function respell(text: string): string | undefined {
+  // No address is this long, and the search below is quadratic.
+  if (text.length > 256) return undefined;
   // Kubernetes reads leading zeros as decimal.
   const plain = text.replace(/(?<=^|[.:])0+(?=\d+\.)|(?<=\.)0+(?=\d)/g, "");
   if (isIPv4(plain)) return plain;

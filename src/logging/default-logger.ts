@@ -1,7 +1,8 @@
 import { pino } from "pino";
 import { ignore } from "../core/async.js";
 import type { Logger } from "../core/logger.js";
-import { formatForTerminal, unicodeEscape } from "./terminal-format.js";
+import { unicodeEscape } from "../core/json-encoding.js";
+import { formatForTerminal } from "./terminal-format.js";
 
 const levels = ["debug", "info", "warn", "error", "silent"];
 const formats = ["text", "json"];

@@ -1,5 +1,6 @@
 import { styleText } from "node:util";
 import { isRecord, type JsonObject } from "../core/json.js";
+import { unicodeEscape } from "../core/json-encoding.js";
 
 type Style = Parameters<typeof styleText>[0];
 
@@ -42,11 +43,15 @@ function joined(values: readonly unknown[], separator: string): string {
   return printable(texts.join(separator));
 }
 
+/** Far more than a real stack has. Each line costs a search of the message, which may itself be made of such lines. */
+const mostFrames = 200;
+
 function framesOf(err: unknown): string[] {
   if (!isRecord(err) || !bugTypes.includes(err.type) || typeof err.stack !== "string") return [];
   // The stack repeats the messages of the error and its causes, whose lines must not pass for frames.
   const message = typeof err.message === "string" ? err.message : "";
-  return (err.stack.match(/^ +at .*/gm) ?? []).filter((line) => !message.includes(line));
+  const lines = (err.stack.match(/^ +at .*/gm) ?? []).slice(-mostFrames);
+  return lines.filter((line) => !message.includes(line));
 }
 
 /** Text from the cluster must not move the cursor, forge a line or reorder one. */
@@ -56,8 +61,4 @@ export function printable(text: string): string {
       character === "\n" ? "\\n" : `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`,
     )
     .replace(/[\u2028\u2029\p{Bidi_Control}]/gu, unicodeEscape);
-}
-
-export function unicodeEscape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

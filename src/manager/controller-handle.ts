@@ -1,6 +1,6 @@
 import type { Informer } from "../cache/informer.js";
-import { declareAll, type Entries, type WatchEntry } from "../controller/declaration.js";
-import type { RunningController } from "../controller/running-controller.js";
+import { declareAll, type Entries, type WatchEntry } from "../controller/define/declaration.js";
+import type { ControllerLife } from "../controller/fleet/fleet-controller.js";
 import { abortable } from "../core/async.js";
 import type { Relation } from "../core/cause.js";
 import { UsageError } from "../core/errors.js";
@@ -15,11 +15,11 @@ interface Lifecycle {
 /** One life of a controller in the engine. Once that has ended, nothing here touches a replacement. */
 export class ControllerHandle {
   readonly name: string;
-  readonly #running: RunningController;
+  readonly #running: ControllerLife;
   readonly #lifecycle: Lifecycle;
 
   /** @internal */
-  constructor(running: RunningController, lifecycle: Lifecycle) {
+  constructor(running: ControllerLife, lifecycle: Lifecycle) {
     this.name = running.definition.name;
     this.#running = running;
     this.#lifecycle = lifecycle;
@@ -54,11 +54,11 @@ export class ControllerHandle {
     },
   ): void;
   watch(entries: object): void {
-    checkOptions("watch", entries, ["owns", "reads", "watches"]);
+    checkOptions("watch", entries, ["owns", "reads", "edits", "watches"]);
     for (const declaration of declareAll(this.name, entries)) this.#running.watch(declaration);
   }
 
-  /** Takes a kind out of `owns`, `reads` and `watches`. Its watch ends unless something else uses it. */
+  /** Takes a kind out of `owns`, `reads`, `edits` and `watches`. Its watch ends unless something else uses it. */
   async unwatch(kind: Kind, options: CallOptions = {}): Promise<void> {
     checkKind("unwatch", kind);
     checkOptions("unwatch", options, ["signal"]);

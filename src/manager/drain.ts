@@ -1,6 +1,6 @@
-import type { Client } from "../client/client.js";
 import type { Loop } from "../controller/loop/loop.js";
 import { settlesWithin } from "../core/async.js";
+import type { Env } from "../core/env.js";
 import type { Engine } from "./engine.js";
 import type { Handlers } from "./handlers.js";
 import type { Leadership } from "./leadership.js";
@@ -12,7 +12,7 @@ export const defaultDrainMs = 15_000;
 export const lastWaitMs = 5000;
 
 interface Work {
-  readonly client: Client;
+  readonly env: Env;
   readonly leadership: Leadership;
   readonly engine: Engine;
   readonly handlers: Handlers;
@@ -22,8 +22,8 @@ interface Work {
 
 /** Ends all of a manager's work, by force after `drainMs`. Resolves to an error if some ignored its signal. */
 export async function drain(work: Work, drainMs: number): Promise<Error | undefined> {
-  const { client, leadership, engine, handlers, replicaTasks, leaderTasks } = work;
-  const { clock, logger } = client;
+  const { env, leadership, engine, handlers, replicaTasks, leaderTasks } = work;
+  const { clock, logger } = env;
   const deadline = clock.now() + drainMs;
   const loops = (): Loop[] => [...engine.loops, ...handlers.loops];
   const unfinished = () =>
@@ -33,7 +33,7 @@ export async function drain(work: Work, drainMs: number): Promise<Error | undefi
       ...leaderTasks.unfinished,
     ].join(", ");
 
-  // These may feed the controllers, so they end first. A slow one must not use up the controllers' time.
+  // Tasks that run on every replica may feed the controllers, so they end first. A slow one must not use up the controllers' time.
   const replicaTasksEnded = replicaTasks.drain();
   if (replicaTasks.unfinished.length > 0) await settlesWithin(clock, drainMs / 2, replicaTasksEnded);
 

@@ -1,4 +1,4 @@
-import type { Controller } from "../controller/definition.js";
+import type { Controller } from "../controller/define/definition.js";
 import { UsageError } from "../core/errors.js";
 
 /** The first entry that names a controller decides, wherever `*` stands. */

@@ -1,23 +1,25 @@
-import { Controller } from "../controller/definition.js";
+import { checkInjection, type Injection } from "../cluster/clusters.js";
+import { Controller } from "../controller/define/definition.js";
+import { type ControllerLife, FleetController } from "../controller/fleet/fleet-controller.js";
 import type { Loop } from "../controller/loop/loop.js";
 import { RunningController } from "../controller/running-controller.js";
-import { abortable, deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
+import { abortable, ignore, LinkedAbort, whenAborted } from "../core/async.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { type CallOptions, checkOptions } from "../core/options.js";
 import { ControllerHandle } from "./controller-handle.js";
-import { checkInjection, type Hosts, type Injection } from "./hosts.js";
-import { Succession } from "./succession.js";
+import { Registry } from "./registry.js";
+import type { Wirings } from "./wirings.js";
 
-/** A life is known by this object and never by its name, so one that is ending cannot touch its replacement. */
+/** One life of a controller, from `create` or `start` until it has stopped. */
 interface Life {
   readonly controller: Controller;
-  readonly running: RunningController;
+  readonly injection: Injection;
+  readonly running: ControllerLife;
   readonly handle: ControllerHandle;
   readonly release: () => Promise<void>;
-  /** Present once started. It settles when `shouldStart` has been answered. */
+  /** This is present once the life has been started, and settles when `shouldStart` has been answered. */
   started?: Promise<void>;
-  ended?: Promise<void>;
   /** The reason with which its runs were aborted. */
   stopReason?: Error;
   onCrash?: (error: Error) => void;
@@ -28,22 +30,21 @@ const mostErrorsKept = 1000;
 
 /** Starts and stops controllers while the manager runs. They share its informers, election and shards. */
 export class Engine {
-  readonly #hosts: Hosts;
+  readonly #wirings: Wirings;
   readonly #log: Logger;
-  readonly #byName = new Map<string, Life>();
-  /** Those that are ending too. */
-  readonly #lives = new Set<Life>();
-  readonly #succession = new Succession();
+  readonly #lives = new Registry<Life>(async ({ running, release }) => {
+    await running.drain();
+    await release();
+  });
   readonly #errors = new Map<string, Error>();
-  #isClosed = false;
 
   /** @internal */
-  constructor(hosts: Hosts, log: Logger) {
-    this.#hosts = hosts;
+  constructor(wirings: Wirings, log: Logger) {
+    this.#wirings = wirings;
     this.#log = log;
   }
 
-  /** Does not wait: work begins after election and sync. It does nothing if a controller of that name runs. */
+  /** Starts a controller without waiting for election and sync. It does nothing if a controller of that name runs. */
   start(controller: Controller, injection: Injection = {}): ControllerHandle {
     const life = this.#lifeFor(controller, injection);
     this.#start(life);
@@ -62,8 +63,8 @@ export class Engine {
   stop(name: string, options: CallOptions = {}): Promise<void> {
     checkOptions("engine.stop", options, ["signal"]);
     // Not only the one that holds the name: while the manager drains, none does.
-    const lives = [...this.#lives].filter(({ controller }) => controller.name === name);
-    const callerReason: unknown = this.#hosts.currentRun.getStore()?.signal?.reason;
+    const lives = this.#lives.all.filter(({ controller }) => controller.name === name);
+    const callerReason: unknown = this.#wirings.currentRun.getStore()?.signal?.reason;
     if (lives.some(({ stopReason }) => stopReason && stopReason === callerReason)) return Promise.resolve();
     const ended = Promise.all(lives.map((life) => this.#end(life)));
     return abortable(this.#unlessCallerAborts(ended), options.signal);
@@ -71,7 +72,7 @@ export class Engine {
 
   /** True from the start until a stop or a crash, on a standby too. */
   isRunning(name: string): boolean {
-    return this.#byName.get(name)?.started !== undefined;
+    return this.#lives.get(name)?.started !== undefined;
   }
 
   /** What made a controller crash. Starting it again clears this. */
@@ -81,24 +82,22 @@ export class Engine {
 
   /** The running controllers, those added to the manager among them. */
   list(): ControllerHandle[] {
-    return [...this.#byName.values()]
-      .filter(({ started }) => started !== undefined)
-      .map(({ handle }) => handle);
+    return this.#lives.current.filter(({ started }) => started !== undefined).map(({ handle }) => handle);
   }
 
   /** @internal */
-  get controllers(): RunningController[] {
-    return [...this.#lives].map(({ running }) => running);
+  get controllers(): ControllerLife[] {
+    return this.#lives.all.map(({ running }) => running);
   }
 
   /** @internal */
   get loops(): Loop[] {
-    return this.controllers.flatMap(({ loop }) => loop ?? []);
+    return this.controllers.flatMap(({ loops }) => loops);
   }
 
   /** @internal Starts a controller that the manager cannot do without. */
   async startEssential(controller: Controller, onCrash: (error: Error) => void): Promise<void> {
-    if (this.#byName.has(controller.name)) {
+    if (this.#lives.get(controller.name)) {
       throw new UsageError(
         `The engine runs a controller named "${controller.name}" already. Choose another name.`,
       );
@@ -110,10 +109,8 @@ export class Engine {
   }
 
   /** @internal Lets the runs under way finish. */
-  async drain(): Promise<void> {
-    this.#isClosed = true;
-    for (const life of this.#byName.values()) void this.#retire(life);
-    await Promise.all(this.#succession.all);
+  drain(): Promise<void> {
+    return this.#lives.close();
   }
 
   #lifeFor(controller: Controller, injection: Injection): Life {
@@ -123,31 +120,43 @@ export class Engine {
       );
     }
     checkInjection(`Controller "${controller.name}"`, injection);
-    if (this.#isClosed) throw new UsageError(`Cannot start "${controller.name}": the manager has stopped.`);
-    const present = this.#byName.get(controller.name);
-    if (present?.started || present?.controller === controller) return present;
+    if (this.#lives.isClosed)
+      throw new UsageError(`Cannot start "${controller.name}": the manager has stopped.`);
+    const present = this.#lives.get(controller.name);
+    if (present?.started) return present;
+    if (present?.controller === controller) {
+      const differs = (part: keyof Injection) =>
+        injection[part] && injection[part] !== present.injection[part];
+      if (!differs("client") && !differs("cache")) return present;
+      throw new UsageError(
+        `Controller "${controller.name}" was created with another client or cache. Give them to engine.create, or ` +
+          "call engine.stop first.",
+      );
+    }
     if (present) void this.#end(present);
 
-    const { host, release } = this.#hosts.lend(controller.definition, injection);
-    const running = new RunningController(host, controller.definition);
+    const { wiring, release } = this.#wirings.open(controller.definition, injection);
+    const running =
+      wiring.fleet && controller.definition.runsIn === "fleet"
+        ? new FleetController(wiring, wiring.fleet, controller.definition)
+        : new RunningController(wiring, controller.definition);
     const handle = new ControllerHandle(running, {
       start: () => this.#start(life),
       stop: () => this.#unlessCallerAborts(this.#end(life)),
     });
-    const life: Life = { controller, running, handle, release };
-    this.#byName.set(controller.name, life);
-    this.#lives.add(life);
+    const life: Life = { controller, injection, running, handle, release };
+    this.#lives.add(controller.name, life);
     return life;
   }
 
   #start(life: Life): void {
     const { running, controller } = life;
-    if (life.ended)
+    if (this.#lives.isRetired(life))
       throw new UsageError(`This "${controller.name}" has stopped. Start a new one with engine.start.`);
     if (life.started) return;
     this.#errors.delete(controller.name);
     const crash = (error: unknown) => this.#crash(life, toError(error));
-    const begin = () => running.start(this.#succession.predecessorOf(controller.name));
+    const begin = () => running.start(this.#lives.predecessorOf(controller.name));
     void running.crashed.then(crash);
 
     if (controller.definition.shouldStart) {
@@ -167,7 +176,7 @@ export class Engine {
   }
 
   #crash(life: Life, err: Error): void {
-    if (life.ended) return;
+    if (this.#lives.isRetired(life)) return;
     const { name } = life.controller;
     this.#errors.set(name, err);
     for (const oldest of [...this.#errors.keys()].slice(0, -mostErrorsKept)) this.#errors.delete(oldest);
@@ -177,29 +186,14 @@ export class Engine {
   }
 
   #end(life: Life): Promise<void> {
-    const ended = this.#retire(life);
+    const ended = this.#lives.retire(life);
     life.running.abort((life.stopReason ??= new Error(`Controller "${life.controller.name}" was stopped.`)));
     return ended;
   }
 
-  #retire(life: Life): Promise<void> {
-    if (life.ended) return life.ended;
-    const { name } = life.controller;
-    const { promise, resolve, reject } = deferred();
-    life.ended = promise;
-    if (this.#byName.get(name) === life) this.#byName.delete(name);
-    const finish = async () => {
-      await life.running.drain();
-      await life.release();
-      this.#lives.delete(life);
-    };
-    this.#succession.retire(name, finish).then(resolve, reject);
-    return promise;
-  }
-
   /** An aborted run must return, or a controller that stops itself, or two that stop each other, would deadlock. */
   async #unlessCallerAborts(ended: Promise<unknown>): Promise<void> {
-    const caller = new LinkedAbort(this.#hosts.currentRun.getStore()?.signal);
+    const caller = new LinkedAbort(this.#wirings.currentRun.getStore()?.signal);
     await Promise.race([ended, whenAborted(caller.signal)]).catch(ignore);
     caller.release();
   }

@@ -4,28 +4,33 @@ import { ignore, onAbort } from "../core/async.js";
 import type { Clock } from "../core/clock.js";
 import { UsageError } from "../core/errors.js";
 import { checkKind, describeKind, groupKindOf, type Kind, type ObjectOf } from "../core/kind.js";
-import { keyOf, type Ref, refOf } from "../core/object.js";
+import type { Ref } from "../core/object.js";
 import { checkFunction, checkNumber, checkOptions } from "../core/options.js";
-import type { Hosts } from "./hosts.js";
+import { keyForHandlers } from "../core/refs.js";
 import type { ManagerOptions } from "./options.js";
-import { Succession } from "./succession.js";
-import { WaitingKeys } from "./waiting-keys.js";
+import { Registry } from "./registry.js";
+import type { Wirings } from "./wirings.js";
+
+/** One kind's chain, from its first handler to its last, and the way to close its connection to the cluster. */
+interface Life {
+  readonly chain: Chain;
+  readonly release: () => Promise<void>;
+}
 
 /** Plain functions on a kind's objects, added and removed at run time. A kind's handlers share one queue. */
 export class Handlers {
-  readonly #hosts: Hosts;
+  readonly #wirings: Wirings;
   readonly #workers: ManagerOptions["handlerWorkers"];
-  readonly #byKind = new Map<string, Chain>();
-  /** Those that are ending too. */
-  readonly #chains = new Set<Chain>();
+  readonly #chains = new Registry<Life>(async ({ chain, release }) => {
+    await chain.drain();
+    await release();
+  });
   readonly #waiting: WaitingKeys;
-  readonly #succession = new Succession();
   readonly #unlisteners = new Set<() => void>();
-  #isClosed = false;
 
   /** @internal */
-  constructor(hosts: Hosts, workers: ManagerOptions["handlerWorkers"], clock: Clock) {
-    this.#hosts = hosts;
+  constructor(wirings: Wirings, workers: ManagerOptions["handlerWorkers"], clock: Clock) {
+    this.#wirings = wirings;
     this.#workers = workers;
     this.#waiting = new WaitingKeys(clock);
   }
@@ -47,16 +52,18 @@ export class Handlers {
       throw new UsageError("handlers.add(Kind, name, handler): give the handler a name, for its errors.");
     checkFunction("handlers.add(Kind, name, handler)", "the handler", handler);
     checkOptions("handlers.add", options, ["signal"]);
-    if (this.#isClosed) throw new UsageError(`Cannot add the handler "${name}": the manager has stopped.`);
+    if (this.#chains.isClosed)
+      throw new UsageError(`Cannot add the handler "${name}": the manager has stopped.`);
     if (options.signal?.aborted) return ignore;
 
-    const chain = this.#byKind.get(describeKind(kind)) ?? this.#open(kind);
+    const life = this.#chains.get(describeKind(kind)) ?? this.#open(kind);
+    const { chain } = life;
     const unregister = chain.add(name, handler as Handler);
     const remove = () => {
       unlisten();
       this.#unlisteners.delete(unlisten);
       unregister();
-      if (chain.size === 0) this.#retire(chain);
+      if (chain.size === 0) void this.#chains.retire(life);
     };
     const unlisten = onAbort(options.signal, remove);
     this.#unlisteners.add(unlisten);
@@ -69,50 +76,62 @@ export class Handlers {
     checkOptions("handlers.enqueue", options, ["delayMs"]);
     checkNumber("handlers.enqueue", "delayMs", options.delayMs);
     const { delayMs = 0 } = options;
-    const key = keyFor(kind, ref);
+    const key = keyForHandlers(kind, ref);
     const id = describeKind(kind);
-    if (!this.#isClosed && !this.#byKind.get(id)?.enqueue(key, delayMs)) this.#waiting.add(id, key, delayMs);
+    if (!this.#chains.isClosed && !this.#chains.get(id)?.chain.enqueue(key, delayMs))
+      this.#waiting.add(id, key, delayMs);
   }
 
   /** @internal */
   get loops(): Loop[] {
-    return [...this.#chains].map(({ loop }) => loop);
+    return this.#chains.all.map(({ chain }) => chain.loop);
   }
 
   /** @internal Lets the runs under way finish. */
-  async drain(): Promise<void> {
-    this.#isClosed = true;
+  drain(): Promise<void> {
     for (const unlisten of this.#unlisteners) unlisten();
-    for (const chain of this.#byKind.values()) this.#retire(chain);
-    await Promise.all(this.#succession.all);
+    return this.#chains.close();
   }
 
-  #open(kind: Kind): Chain {
+  #open(kind: Kind): Life {
     const id = describeKind(kind);
     const name = `handlers:${groupKindOf(kind)}/${kind.apiVersion.replace(/.*\//, "")}`;
     const workers = this.#workers?.find(({ resource }) => describeKind(resource) === id)?.workers;
     const onWorking = () => this.#waiting.offer(id, (key, delayMs) => chain.enqueue(key, delayMs));
-    const chain = new Chain(this.#hosts.lend({ name }).host, { name, kind, workers, onWorking });
-    this.#byKind.set(id, chain);
-    this.#chains.add(chain);
-    chain.start(this.#succession.predecessorOf(id));
-    return chain;
-  }
-
-  #retire(chain: Chain): void {
-    const id = describeKind(chain.loop.kind);
-    if (this.#byKind.get(id) !== chain) return;
-    this.#byKind.delete(id);
-    void this.#succession.retire(id, () => chain.drain().finally(() => this.#chains.delete(chain)));
+    const { wiring, release } = this.#wirings.open({ name });
+    const chain = new Chain(wiring, { name, kind, workers, onWorking });
+    const life = { chain, release };
+    this.#chains.add(id, life);
+    chain.start(this.#chains.predecessorOf(id));
+    return life;
   }
 }
 
-function keyFor(kind: Kind, target: Ref | string): string {
-  const ref = typeof target === "string" ? refOf(target) : (target as Ref | undefined);
-  if (typeof ref?.name !== "string" || !ref.name)
-    throw new UsageError("handlers.enqueue: give a ref like { namespace, name }.");
-  // The handlers would find no object, and take that for a deletion.
-  if (kind.scope === "Namespaced" && !ref.namespace)
-    throw new UsageError(`handlers.enqueue: ${kind.kind} is namespaced, so "${ref.name}" needs a namespace.`);
-  return keyOf(ref);
+/** How many keys may wait for one kind. Those for a kind with no handler, or in another replica's shard, may never be taken. */
+const mostKeys = 10_000;
+
+/** For each kind, the keys that were enqueued when its chain could not run them. The oldest give way. */
+class WaitingKeys {
+  readonly #clock: Clock;
+  readonly #dueAtByKind = new Map<string, Map<string, number>>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  add(kind: string, key: string, delayMs: number): void {
+    const dueAt = this.#dueAtByKind.get(kind) ?? new Map<string, number>();
+    this.#dueAtByKind.set(kind, dueAt);
+    dueAt.set(key, Math.min(this.#clock.now() + delayMs, dueAt.get(key) ?? Infinity));
+    const [oldest] = dueAt.keys();
+    if (oldest !== undefined && dueAt.size > mostKeys) dueAt.delete(oldest);
+  }
+
+  /** `take` returns whether it took the key. */
+  offer(kind: string, take: (key: string, delayMs: number) => boolean): void {
+    const dueAt = this.#dueAtByKind.get(kind);
+    if (!dueAt) return;
+    for (const [key, at] of dueAt) if (take(key, Math.max(0, at - this.#clock.now()))) dueAt.delete(key);
+    if (dueAt.size === 0) this.#dueAtByKind.delete(kind);
+  }
 }

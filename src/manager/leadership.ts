@@ -1,12 +1,13 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { NamespaceGate } from "../cache/namespaces.js";
 import type { Client } from "../client/client.js";
 import { runElection } from "../coordination/election/election.js";
 import type { Coordination } from "../coordination/options.js";
 import { runShards, type ShardingOptions, type ShardStatus } from "../coordination/shards/shards.js";
 import { abortable, deferred, ignore, LinkedAbort, whenAborted } from "../core/async.js";
+import type { Env } from "../core/env.js";
 import { LeaseLostError } from "../core/errors.js";
-import { Ownership } from "../core/ownership.js";
-import type { Tenure, TenureWork } from "../core/tenure.js";
+import { type Tenure, Tenures, TenureSet, type TenureWork } from "../core/tenure.js";
 import type { ManagerOptions } from "./options.js";
 
 /** The Lease of the controllers and tasks that stay on one replica while the rest is sharded. */
@@ -17,27 +18,30 @@ export function singletonLease(sharding: ShardingOptions, leaderElection: Manage
 
 /** Decides what this replica works on: everything, everything while it leads, or its shards. */
 export class Leadership {
-  /** For work that is divided by key. */
-  readonly keys = new Ownership();
-  /** Present when sharding is by namespace. */
+  /** The tenures for work that is divided by key. */
+  readonly keys = new Tenures();
+  /** Narrows informers to the namespaces that this replica holds, when sharding is by namespace. */
   readonly gate: NamespaceGate | undefined;
   shards: ShardStatus | undefined;
   readonly #options: Pick<ManagerOptions, "leaderElection" | "sharding">;
   readonly #client: Client;
-  readonly #singletons = new Ownership();
+  readonly #env: Env;
+  readonly #singletons = new Tenures();
   readonly #singletonsWanted = deferred();
   readonly #joined = deferred();
-  readonly #held = new Set<Tenure>();
+  readonly #held = new TenureSet();
   readonly #gateListeners = new Set<() => void>();
   readonly #leaving = new LinkedAbort();
   readonly #abandoned = new LinkedAbort();
+  #gateTold: Promise<void> | undefined;
 
-  constructor(client: Client, options: Pick<ManagerOptions, "leaderElection" | "sharding">) {
+  constructor(client: Client, env: Env, options: Pick<ManagerOptions, "leaderElection" | "sharding">) {
     this.#options = options;
+    this.#env = env;
     this.#client = client.derive({ qps: 0, signal: this.#abandoned.signal });
     if (options.sharding?.by !== "namespace") return;
     this.gate = {
-      admits: (namespace) => [...this.#held].some((tenure) => tenure.covers(`${namespace}/`)),
+      admits: (namespace) => this.#held.find(`${namespace}/`) !== undefined,
       onChange: (listener) => {
         this.#gateListeners.add(listener);
         return () => this.#gateListeners.delete(listener);
@@ -50,8 +54,8 @@ export class Leadership {
     return this.#options.sharding ? this.#joined.promise : Promise.resolve();
   }
 
-  /** For work that must run on one replica only. With sharding, the first call starts an election for it. */
-  singletons(): Ownership {
+  /** The tenures for work that must run on one replica only. With sharding, the first call starts an election for it. */
+  singletons(): Tenures {
     this.#singletonsWanted.resolve();
     return this.#options.sharding ? this.#singletons : this.keys;
   }
@@ -69,7 +73,7 @@ export class Leadership {
     this.#leaving.abort();
   }
 
-  /** For work that will not settle: its Leases are neither renewed nor released, and so expire. */
+  /** Gives up on work that will not settle. Its Leases are neither renewed nor released, and so expire. */
   abandon(): void {
     this.#abandoned.abort();
   }
@@ -103,21 +107,28 @@ export class Leadership {
   }
 
   async #serveShard(tenure: Tenure): Promise<void> {
-    const notify = () => [...this.#gateListeners].forEach((listener) => listener());
     this.#held.add(tenure);
-    notify();
+    await this.#tellGate();
     await this.keys.serve(tenure);
     this.#held.delete(tenure);
-    notify();
+    await this.#tellGate();
+  }
+
+  /** Each informer then goes through all its namespaces, so the shards that come or go in one turn share a call. */
+  async #tellGate(): Promise<void> {
+    if (!this.gate) return;
+    await (this.#gateTold ??= nextTurn().then(() => {
+      this.#gateTold = undefined;
+      for (const listener of [...this.#gateListeners]) listener();
+    }));
   }
 
   #coordination(serve: TenureWork): Coordination {
-    const { logger, clock, instruments } = this.#client;
     const work: TenureWork = async (tenure) => {
       const waiting = new LinkedAbort(this.#abandoned.signal);
       await Promise.race([serve(tenure), whenAborted(waiting.signal)]).finally(() => waiting.release());
     };
-    return { client: this.#client, logger, clock, instruments, signal: this.#leaving.signal, work };
+    return { ...this.#env, client: this.#client, signal: this.#leaving.signal, work };
   }
 
   /** With no Lease there was no earlier holder to catch up with. */

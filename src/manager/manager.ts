@@ -1,22 +1,28 @@
 import { Cache } from "../cache/cache.js";
 import { Client } from "../client/client.js";
-import { Controller } from "../controller/definition.js";
+import { Fleet } from "../cluster/fleet.js";
+import { Clusters } from "../cluster/clusters.js";
+import { Controller } from "../controller/define/definition.js";
 import type { Loop } from "../controller/loop/loop.js";
+import type { Planner } from "../controller/loop/planner.js";
 import { abortable, deferred, ignore, LinkedAbort, onAbort, settlesWithin } from "../core/async.js";
+import type { Env } from "../core/env.js";
 import { LeaseLostError, toError, UsageError } from "../core/errors.js";
 import { type CallOptions, checkOptions } from "../core/options.js";
 import { Telemetry, type Urls } from "../telemetry/telemetry.js";
 import { defaultDrainMs, drain, lastWaitMs } from "./drain.js";
-import { assertManagersAllowed } from "./embargo.js";
 import { checkEnabled, isEnabled } from "./enabled.js";
 import { Engine } from "./engine.js";
 import { Handlers } from "./handlers.js";
-import { Hosts } from "./hosts.js";
+import { assertManagersAllowed } from "./import-guard.js";
 import { Leadership } from "./leadership.js";
 import { checkManagerOptions, type ManagerOptions } from "./options.js";
 import { checkServer, isServer, type Server, Servers } from "./servers.js";
 import { untilTerminated } from "./signals.js";
 import { checkTask, type Task, Tasks } from "./tasks.js";
+import { Wirings } from "./wirings.js";
+
+const slowNamespaceSeconds = 10;
 
 /** Runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. */
 export class Manager implements AsyncDisposable {
@@ -28,9 +34,13 @@ export class Manager implements AsyncDisposable {
   readonly handlers: Handlers;
   /** @internal */
   readonly leadership: Leadership;
+  /** @internal */
+  readonly env: Env;
+  /** @internal */
+  readonly fleet: Fleet | undefined;
 
   readonly #options: ManagerOptions;
-  readonly #hosts: Hosts;
+  readonly #wirings: Wirings;
   readonly #replicaTasks: Tasks;
   readonly #leaderTasks: Tasks;
   readonly #servers: Servers;
@@ -53,30 +63,38 @@ export class Manager implements AsyncDisposable {
       options.client ?? options.cache?.client ?? new Client({ config, qps, burst, logger, clock });
     this.#options = options;
     this.client = client;
+    this.env = client.env;
     this.cache = options.cache ?? new Cache(client, { autoStart: false });
-    this.leadership = new Leadership(client, options);
+    this.leadership = new Leadership(client, this.env, options);
     this.#telemetry = new Telemetry(options, {
-      client,
+      env: this.env,
       cache: this.cache,
+      otherCaches: () => clusters.otherCaches,
       loops: () => this.loops,
+      fleet: () => this.fleet,
       shards: () => this.leadership.shards,
       hasServers: () => this.#added.servers.length > 0,
+      certificates: async (files) =>
+        (await import("../webhook/certificates/standalone.js")).standalone(files, this.env),
       phase: () => (this.#stopping.signal.aborted ? "stopping" : this.#isStarted ? "started" : "starting"),
     });
-    const { adopt } = this.#telemetry;
-    this.#hosts = new Hosts({
-      options,
+    const clusters: Clusters = new Clusters({ client, cache: this.cache }, this.#telemetry.adopt);
+    const { eventsThrough, flushEvents } = this.#telemetry;
+    this.fleet =
+      options.fleet &&
+      new Fleet(options.fleet, { client, cache: this.cache }, { env: this.env, eventsThrough, flushEvents });
+    this.#wirings = new Wirings(options, clusters, this.leadership, () => this.engine.loops, this.fleet);
+    const forTasks = {
       client,
-      cache: this.cache,
-      leadership: this.leadership,
-      adopt,
-    });
-    const forTasks = { client, currentRun: this.#hosts.currentRun, onFailure: this.#fail };
+      logger: this.env.logger,
+      currentRun: this.#wirings.currentRun,
+      onFailure: this.#fail,
+    };
     this.#replicaTasks = new Tasks(forTasks);
     this.#leaderTasks = new Tasks({ ...forTasks, leadership: this.leadership });
-    this.#servers = new Servers(client);
-    this.engine = new Engine(this.#hosts, client.logger);
-    this.handlers = new Handlers(this.#hosts, options.handlerWorkers, client.clock);
+    this.#servers = new Servers(client, this.env.logger);
+    this.engine = new Engine(this.#wirings, this.env.logger);
+    this.handlers = new Handlers(this.#wirings, options.handlerWorkers, this.env.clock);
   }
 
   /** Resolves when the manager has stopped, and rejects if it stopped because something failed. */
@@ -97,6 +115,11 @@ export class Manager implements AsyncDisposable {
   /** @internal */
   get isSendingEvents(): boolean {
     return this.#telemetry.isSendingEvents;
+  }
+
+  /** @internal Makes the controllers that start from now on rehearse their work. */
+  planWith(planner: Planner): void {
+    this.#wirings.planner = planner;
   }
 
   /** Before the start only. Use `engine` for controllers that come later. */
@@ -125,7 +148,8 @@ export class Manager implements AsyncDisposable {
 
   /**
    * Resolves once caches have synced, and does not wait for leadership. While one controller waits for a CRD or a
-   * permission, the others work. If the start fails or the signal aborts, the manager is stopped.
+   * permission, the others work. A namespace that a controller cannot list is not waited for, unless none can be.
+   * If the start fails or the signal aborts, the manager is stopped.
    */
   async start(options: CallOptions = {}): Promise<void> {
     checkOptions("manager.start", options, ["signal"]);
@@ -144,7 +168,7 @@ export class Manager implements AsyncDisposable {
    */
   async stop(options: CallOptions = {}): Promise<void> {
     checkOptions("manager.stop", options, ["signal"]);
-    const isCalledFromRun = this.#hosts.currentRun.getStore()?.signal !== undefined;
+    const isCalledFromRun = this.#wirings.currentRun.getStore()?.signal !== undefined;
     const stopping = this.#stop();
     if (!isCalledFromRun) await abortable(stopping, options.signal);
   }
@@ -188,7 +212,15 @@ export class Manager implements AsyncDisposable {
     await step(Promise.all(wanted.map((controller) => this.engine.startEssential(controller, this.#fail))));
     this.cache.start();
 
-    const synced = Promise.all(this.cache.handles.map((handle) => handle.synced.catch(ignore)));
+    // A loop works around a namespace that fails, whereas a task may read the whole of an informer that the user opened.
+    const ofLoops = new Set(this.loops.flatMap(({ informers }) => informers));
+    const synced = Promise.all(
+      this.cache.handles.map((handle) =>
+        (ofLoops.has(handle) ? handle.settled : handle.synced).catch(ignore),
+      ),
+    );
+    // The start waits for no cluster of the fleet, nor for their list.
+    this.fleet?.start();
     const tasksStarted = synced.then(() => {
       if (signal.aborted) return;
       for (const task of tasks) if (task.leaderOnly === false) this.#replicaTasks.start(task);
@@ -204,14 +236,25 @@ export class Manager implements AsyncDisposable {
   async #untilSyncedOrStuck(synced: Promise<unknown>): Promise<void> {
     if (!this.#options.leaderElection && !this.#options.sharding) return;
     const isListing = () => this.cache.watchStates.some(({ isSynced, health }) => !isSynced && !health.error);
-    while (!(await settlesWithin(this.client.clock, 1000, synced, this.#stopping.signal)) && isListing());
+    // One namespace whose list is slow must not keep the others from their leader either.
+    const isEachAvailable = () =>
+      this.cache.handles.every(
+        ({ isAvailable, members }) => isAvailable || members.every(({ health }) => health.error),
+      );
+    for (
+      let seconds = 1;
+      !(await settlesWithin(this.env.clock, 1000, synced, this.#stopping.signal));
+      seconds++
+    ) {
+      if (!isListing() || (seconds >= slowNamespaceSeconds && isEachAvailable())) return;
+    }
   }
 
   readonly #fail = (error: unknown): void => {
     const err = toError(error);
     if (this.#failure) return;
     this.#failure = err;
-    this.client.logger.error({ err }, "Stopping the manager");
+    this.env.logger.error({ err }, "Stopping the manager");
     void this.#stop();
   };
 
@@ -233,10 +276,11 @@ export class Manager implements AsyncDisposable {
     const tasks = { replicaTasks: this.#replicaTasks, leaderTasks: this.#leaderTasks };
     // After a loss another replica may be working already, so there is nothing to finish.
     const isLost = this.#failure instanceof LeaseLostError;
-    let stuck = await drain({ client, leadership, engine, handlers, ...tasks }, isLost ? 0 : drainMs);
+    let stuck = await drain({ env: this.env, leadership, engine, handlers, ...tasks }, isLost ? 0 : drainMs);
     if (stuck) leadership.abandon();
+    await this.fleet?.close();
     await Promise.all([givenCache ? undefined : this.cache.close(), stuck ? undefined : this.#leading]);
-    if (!(await settlesWithin(client.clock, lastWaitMs, this.#servers.close()))) {
+    if (!(await settlesWithin(this.env.clock, lastWaitMs, this.#servers.close()))) {
       const names = this.#servers.unfinished.join(", ");
       stuck ??= new Error(`These servers did not close within ${lastWaitMs} ms: ${names}.`);
     }
@@ -244,7 +288,7 @@ export class Manager implements AsyncDisposable {
       await this.#telemetry.close();
     } finally {
       if (!givenClient && !givenCache) await client.close();
-      this.#hosts.currentRun.disable();
+      this.#wirings.currentRun.disable();
     }
     if (stuck) throw stuck;
   }

@@ -2,6 +2,8 @@ import type { Cache } from "../cache/cache.js";
 import type { Namespaces } from "../cache/informer.js";
 import { checkNamespaces } from "../cache/namespaces.js";
 import type { Client } from "../client/client.js";
+import { checkInjection } from "../cluster/clusters.js";
+import { checkFleetOptions, type FleetOptions } from "../cluster/fleet.js";
 import type { ConfigSource } from "../config/config.js";
 import { checkElectionOptions, type LeaderElectionOptions } from "../coordination/election/election.js";
 import { checkShardingOptions, type ShardingOptions } from "../coordination/shards/shards.js";
@@ -11,13 +13,14 @@ import { checkKind, type Kind } from "../core/kind.js";
 import type { Logger } from "../core/logger.js";
 import { checkNumber, checkOptions } from "../core/options.js";
 import { telemetryOptionNames, type TelemetryOptions } from "../telemetry/telemetry.js";
-import { checkInjection } from "./hosts.js";
 
 export interface ManagerOptions extends TelemetryOptions {
   /** Default: what `loadConfig()` finds. */
   readonly config?: ConfigSource | undefined;
   /** Which controllers run: `name`, `-name`, and `*` for all that are on by default. Default: `["*"]`. */
   readonly enabled?: readonly string[] | undefined;
+  /** Where the other clusters come from, for controllers that have `fleet` or `runsIn: "fleet"`. Default: none. */
+  readonly fleet?: FleetOptions | undefined;
   /** Lets only one replica work at a time. Default: off. */
   readonly leaderElection?: LeaderElectionOptions | undefined;
   /** Divides the work among all replicas. Default: off. */
@@ -49,6 +52,7 @@ export interface ManagerOptions extends TelemetryOptions {
 const optionNames = [
   "config",
   "enabled",
+  "fleet",
   "leaderElection",
   "sharding",
   "namespace",
@@ -73,6 +77,7 @@ export function checkManagerOptions(options: ManagerOptions): void {
   }
   if (options.leaderElection !== undefined) checkElectionOptions(options.leaderElection);
   if (options.sharding !== undefined) checkShardingOptions(options.sharding);
+  if (options.fleet !== undefined) checkFleetOptions(options.fleet);
   checkNamespaces(where, options.namespace);
   checkNumber(where, "resyncMs", options.resyncMs);
   checkNumber(where, "drainMs", options.drainMs);

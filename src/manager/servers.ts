@@ -1,6 +1,7 @@
 import type { Client } from "../client/client.js";
 import { ignore, LinkedAbort } from "../core/async.js";
 import { UsageError } from "../core/errors.js";
+import type { Logger } from "../core/logger.js";
 import { checkFunction } from "../core/options.js";
 import type { TaskContext } from "./tasks.js";
 
@@ -32,10 +33,12 @@ interface Opened {
 /** Opens the manager's servers, and closes them in the opposite order. */
 export class Servers {
   readonly #client: Client;
+  readonly #log: Logger;
   readonly #opened: Opened[] = [];
 
-  constructor(client: Client) {
+  constructor(client: Client, log: Logger) {
     this.#client = client;
+    this.#log = log;
   }
 
   get unfinished(): string[] {
@@ -44,7 +47,7 @@ export class Servers {
 
   async listen(server: Server, signal: AbortSignal): Promise<void> {
     const closing = new LinkedAbort(signal);
-    const log = this.#client.logger.child({ server: server.name });
+    const log = this.#log.child({ server: server.name });
     const listen = async () => server.listen({ client: this.#client, log, signal: closing.signal });
     const listening = listen();
     this.#opened.push({ server, closing, listening });
@@ -60,7 +63,7 @@ export class Servers {
       try {
         await server.close();
       } catch (err) {
-        this.#client.logger.error({ err }, `Cannot close ${server.name}`);
+        this.#log.error({ err }, `Cannot close ${server.name}`);
       }
       this.#opened.pop();
     }

@@ -1,5 +1,5 @@
 import type { Client } from "../client/client.js";
-import type { CurrentRun } from "../controller/host.js";
+import type { CurrentRun } from "../controller/loop/wiring.js";
 import { ignore, LinkedAbort } from "../core/async.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
@@ -39,6 +39,7 @@ export function checkTask(task: Task): void {
 
 interface TasksOptions {
   readonly client: Client;
+  readonly logger: Logger;
   readonly currentRun: CurrentRun;
   /** Given for the tasks that run only while this replica leads. */
   readonly leadership?: Leadership;
@@ -88,11 +89,11 @@ export class Tasks {
   }
 
   async #attempt(task: Task, tenure: Tenure | undefined, signal: AbortSignal): Promise<void> {
-    const { client: parent, currentRun, onFailure } = this.#options;
+    const { client: parent, logger, currentRun, onFailure } = this.#options;
     const client = parent
       .derive({ signal: tenure?.lost, guard: tenure ? () => tenure.assertHeld() : ignore })
       .derive({ signal: this.#aborting.signal });
-    const log = parent.logger.child({ task: task.name });
+    const log = logger.child({ task: task.name });
     const current: { signal: AbortSignal | undefined } = { signal };
     try {
       await currentRun.run(current, () => task.run({ client, log, signal }));

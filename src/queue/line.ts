@@ -1,8 +1,9 @@
 /** Keys in the order of their arrival, each with its time of arrival. Every operation is O(1). */
 export class Line {
   readonly #since = new Map<string, number>();
-  /** A fresh iterator would step over every deleted entry again, which is quadratic. This one sees new ones. */
-  readonly #cursor = this.#since.keys();
+  /** A fresh iterator for each peek would step over every deleted entry again, which is quadratic. This one sees new ones. */
+  #cursor: Iterator<string, undefined> | undefined;
+  #removals = 0;
   #head: string | undefined;
 
   get size(): number {
@@ -12,14 +13,10 @@ export class Line {
   /** The first key, and when it arrived. */
   peek(): { key: string; since: number } | undefined {
     // An exhausted iterator stays exhausted, so it is never advanced past the last key.
-    if (this.#since.size > 0) this.#head ??= this.#cursor.next().value;
+    if (this.#since.size > 0) this.#head ??= (this.#cursor ??= this.#since.keys()).next().value;
     return this.#head === undefined
       ? undefined
       : { key: this.#head, since: this.#since.get(this.#head) ?? 0 };
-  }
-
-  has(key: string): boolean {
-    return this.#since.has(key);
   }
 
   push(key: string, since: number): void {
@@ -31,6 +28,8 @@ export class Line {
     const since = this.#since.get(key);
     this.#since.delete(key);
     if (key === this.#head) this.#head = undefined;
+    // An iterator that stands still keeps alive every table that its Map has outgrown, so it is replaced now and then.
+    if (++this.#removals > this.#since.size) [this.#cursor, this.#removals] = [undefined, 0];
     return since;
   }
 }

@@ -2,6 +2,7 @@ import { UsageError } from "../core/errors.js";
 import { draft, isRecord, type JsonObject } from "../core/json.js";
 import { checkOptions } from "../core/options.js";
 import { runtimeStatus } from "./crd-version.js";
+import type { Defaults } from "./defaults.js";
 
 type Convert = (object: never) => unknown;
 
@@ -9,6 +10,7 @@ type Convert = (object: never) => unknown;
 export interface ConvertibleVersion {
   readonly apiVersion: string;
   readonly hasStatus: boolean;
+  readonly defaults: Defaults;
   readonly toStored?: Convert | undefined;
   readonly fromStored?: Convert | undefined;
 }
@@ -27,19 +29,22 @@ export async function convertObject(
   };
   const [from, to] = [find(object.apiVersion), find(apiVersion)];
   if (from === to) return draft(object);
-  const stored = await step(object, versions[0], from.toStored, `toStored of ${from.apiVersion}`);
-  return step(stored, to, to.fromStored, `fromStored of ${to.apiVersion}`);
+  const stored = await step(object, from, versions[0], from.toStored, `toStored of ${from.apiVersion}`);
+  return step(stored, versions[0], to, to.fromStored, `fromStored of ${to.apiVersion}`);
 }
 
 async function step(
   object: JsonObject,
+  from: ConvertibleVersion,
   { apiVersion, hasStatus }: ConvertibleVersion,
   convert: Convert | undefined,
   where: string,
 ): Promise<JsonObject> {
   const { status: oldStatus, ...result } = draft(object);
   result.apiVersion = apiVersion;
-  const converted = convert ? await convert(draft(object) as never) : { spec: result.spec };
+  const converted = convert
+    ? await convert(draft(from.defaults.fill(object)) as never)
+    : { spec: result.spec };
   if (!isRecord(converted) || !isRecord(converted.spec)) {
     throw new UsageError(`${where} must return an object like { spec, status }.`);
   }

@@ -1,6 +1,7 @@
 import { UsageError } from "../core/errors.js";
 import { ownField } from "../core/json.js";
 import { checkOptions } from "../core/options.js";
+import type { Draft } from "../core/shapes.js";
 import type {
   CustomResourceColumnDefinition,
   CustomResourceDefinitionVersion,
@@ -10,7 +11,7 @@ import type {
 import { fieldError } from "./field-error.js";
 import { checkRules, type Structural } from "./keywords.js";
 import { toStructural } from "./structural.js";
-import { inputSchemaOf, type Validator } from "./validator.js";
+import { jsonSchemasOf, type Validator } from "./validator.js";
 
 /** What each version of a resource says for itself. */
 export interface VersionOptions<
@@ -23,9 +24,14 @@ export interface VersionOptions<
   readonly spec: Spec;
   /** Gets `conditions` and `observedGeneration` added. Without it, the resource has no status. */
   readonly status?: Status;
+  /**
+   * Gives a new object the status `{ observedGeneration: 0 }`, so that kstatus and Flux wait for its first run.
+   * It costs no write, and holds for every version that has a status. Default: false.
+   */
+  readonly startsInProgress?: boolean | undefined;
   /** Shown by `kubectl explain`. */
   readonly description?: string | undefined;
-  /** Columns of `kubectl get`, as in `{ name: "Image", type: "string", jsonPath: ".spec.image" }`. Default: the age. */
+  /** Columns of `kubectl get`, as in `{ name: "Image", type: "string", jsonPath: ".spec.image" }`. Default: readiness, trouble and age. */
   readonly printerColumns?: readonly CustomResourceColumnDefinition[] | undefined;
   /** Serves the scale subresource, for `kubectl scale` and autoscalers. */
   readonly scale?: CustomResourceSubresourceScale | undefined;
@@ -35,18 +41,22 @@ export interface VersionOptions<
   readonly validations?: readonly ValidationRule[] | undefined;
   /** Has the server warn those who use this version, with this text if it is one. Default: false. */
   readonly deprecated?: boolean | string | undefined;
+  /** `false` turns away those who use this version, while its objects can still be converted. Not for the stored one. Default: true. */
+  readonly served?: boolean | undefined;
 }
 
 export const versionOptionNames = [
   "version",
   "spec",
   "status",
+  "startsInProgress",
   "description",
   "printerColumns",
   "scale",
   "selectableFields",
   "validations",
   "deprecated",
+  "served",
 ] satisfies (keyof VersionOptions)[];
 
 /** The fields of a status that the runtime writes. */
@@ -71,8 +81,33 @@ export const runtimeStatus: Readonly<Record<string, Structural>> = {
   observedGeneration: { type: "integer", format: "int64", minimum: 0 },
 };
 
+/**
+ * Selects the conditions that say most about an object, the most telling first. A column shows the first match.
+ * The server's JSONPath has no "or", but it has unions, and takes a union of filters only if a space opens it.
+ */
+const mostTelling = `.status.conditions[ ${["Paused", "Stalled", "Reconciling", "Ready"]
+  .map((type) => `?(@.type=="${type}")`)
+  .join(",")}]`;
+
+/** What `kubectl get` shows of a resource with a status. `Ready` may be stale, so trouble stands beside it. */
+const statusColumns: readonly CustomResourceColumnDefinition[] = [
+  { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
+  { name: "Stalled", type: "string", jsonPath: '.status.conditions[?(@.type=="Stalled")].status' },
+  { name: "Reason", type: "string", jsonPath: `${mostTelling}.reason` },
+  { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+  { name: "Message", type: "string", jsonPath: `${mostTelling}.message` },
+];
+
 export function crdVersion(options: VersionOptions, storage: boolean): CustomResourceDefinitionVersion {
-  const { status, description, printerColumns, scale, selectableFields, validations, deprecated } = options;
+  const { status, description, scale, selectableFields, validations, deprecated } = options;
+  const { printerColumns = status && statusColumns, served = true } = options;
+  if (typeof served !== "boolean") throw new UsageError("served must be true or false.");
+  if (storage && !served) {
+    throw new UsageError(
+      `${options.version} is the stored version, so it must be served. To retire it, give defineResource its ` +
+        "successor, and move this one to withVersion({ served: false }).",
+    );
+  }
   const properties = {
     apiVersion: { type: "string" },
     kind: { type: "string" },
@@ -98,7 +133,7 @@ export function crdVersion(options: VersionOptions, storage: boolean): CustomRes
   const subresources = { ...(status !== undefined && { status: {} }), ...(scale && { scale }) };
   return {
     name: options.version,
-    served: true,
+    served,
     storage,
     ...(deprecated && { deprecated: true }),
     ...(deprecated && deprecated !== true && { deprecationWarning: deprecated }),
@@ -110,7 +145,7 @@ export function crdVersion(options: VersionOptions, storage: boolean): CustomRes
 }
 
 function objectSchema(validator: Validator, path: string): Structural {
-  const schema = toStructural(inputSchemaOf(validator, path), path);
+  const schema = toStructural(jsonSchemasOf(validator, path).input, path);
   if (schema.type === "object" && !schema.nullable) return schema;
   throw fieldError(path, "must be the schema of an object.");
 }
@@ -127,6 +162,17 @@ function statusSchema(validator: Validator): Structural {
   const taken = Object.keys(runtimeStatus).find((name) => ownField(schema.properties, name));
   if (taken) throw fieldError(`status.${taken}`, "comes with every status. Remove it from the schema.");
   return { ...schema, properties: { ...schema.properties, ...runtimeStatus } };
+}
+
+/**
+ * Has the server show a new object as unobserved. It drops the status of an object that is being created, and
+ * fills in defaults when it reads that object back. Generations start at 1, so 0 differs from all of them.
+ */
+export function startInProgress(version: Draft<CustomResourceDefinitionVersion>): void {
+  const status = version.schema?.openAPIV3Schema?.properties?.status;
+  if (!status?.properties?.observedGeneration) return;
+  status.default ??= {};
+  status.properties.observedGeneration.default = 0;
 }
 
 export function listOf<T>(option: string, value: readonly T[] | undefined): readonly T[] {

@@ -1,13 +1,24 @@
 import { UsageError } from "../core/errors.js";
-import { draft } from "../core/json.js";
+import { draft, isDictionary } from "../core/json.js";
 import { isKind, type KindSchema, type Scope } from "../core/kind.js";
+import { isLabelValue, isQualifiedName } from "../core/labels.js";
+import type { StringMap } from "../core/object.js";
 import { checkFunction, checkOptions } from "../core/options.js";
 import type { CustomResourceDefinitionVersion } from "../kinds/apiextensions.js";
 import { convertObject, type ConvertibleVersion } from "./conversion.js";
-import { crdVersion, listOf, versionOptionNames, type VersionOptions } from "./crd-version.js";
+import {
+  crdVersion,
+  listOf,
+  startInProgress,
+  versionOptionNames,
+  type VersionOptions,
+} from "./crd-version.js";
+import { Defaults } from "./defaults.js";
+import { declares, fieldsLackedBy } from "./fields.js";
+import type { Structural } from "./keywords.js";
 import { specProblems } from "./problems.js";
 import type { AnyResource, CrdOptions, Resource } from "./resource.js";
-import type { Validator } from "./validator.js";
+import { jsonSchemasOf, type Validator } from "./validator.js";
 
 interface Names<Group extends string = string, Name extends string = string> {
   /** A domain that you own, such as `example.com`. */
@@ -21,11 +32,15 @@ interface Names<Group extends string = string, Name extends string = string> {
   readonly shortNames?: readonly string[] | undefined;
   /** Names such as `all`, by which kubectl lists several kinds at once. */
   readonly categories?: readonly string[] | undefined;
+  /** Labels of the CRD itself, and not of its objects. Default: none. */
+  readonly labels?: StringMap | undefined;
+  /** Annotations of the CRD itself, and not of its objects. Default: none. */
+  readonly annotations?: StringMap | undefined;
 }
 
 interface Version extends ConvertibleVersion {
   readonly definition: CustomResourceDefinitionVersion;
-  readonly schema: KindSchema;
+  readonly spec: Validator;
 }
 
 type AddedVersion = VersionOptions & Pick<ConvertibleVersion, "toStored" | "fromStored">;
@@ -44,26 +59,29 @@ export function defineResource<
   options: Names<Group, Name> & VersionOptions<Stored, Spec, Status>,
 ): Resource<Group, Stored, Name, Spec, Status>;
 export function defineResource(options: Names & VersionOptions): AnyResource {
-  const known = ["group", "kind", "plural", "scope", "shortNames", "categories", ...versionOptionNames];
-  checkOptions("defineResource", options, known);
-  const { group, kind, plural, scope, shortNames, categories } = options;
-  const names = draft({ group, kind, plural, scope, shortNames, categories });
-  explained("defineResource", () => checkNames(names));
-  return assemble(names, [describeVersion(names, options, true)]);
+  const known = ["group", "kind", "plural", "scope", "shortNames", "categories", "labels", "annotations"];
+  checkOptions("defineResource", options, [...known, ...versionOptionNames]);
+  explained("defineResource", () => checkNames(options));
+  const { group, kind, plural, scope, shortNames, categories, labels, annotations } = options;
+  explained(`defineResource ${kind}`, () => checkMarks(options));
+  const names = draft({ group, kind, plural, scope, shortNames, categories, labels, annotations });
+  const startsInProgress = asksForProgress(`defineResource ${kind}`, options);
+  return assemble(names, [describeVersion(names, options, true)], startsInProgress);
 }
 
 export function isResource(value: unknown): value is AnyResource {
   return isKind(value) && typeof (value as Partial<AnyResource>).crd === "function";
 }
 
-function assemble(names: Names, versions: Versions): AnyResource {
+function assemble(names: Names, given: Versions, startsInProgress: boolean): AnyResource {
+  const versions = startsInProgress ? allInProgress(given) : given;
   const needsWebhook = versions.some((version) => version.toStored);
-  const kindOf = ({ apiVersion, schema }: Version): AnyResource => ({
-    apiVersion,
+  const kindOf = (version: Version): AnyResource => ({
+    apiVersion: version.apiVersion,
     kind: names.kind,
     plural: names.plural,
     scope: names.scope ?? "Namespaced",
-    schema,
+    schema: schemaOf(version, versions.length === 1),
     crd: (options = {}) => buildCrd(names, versions, options),
     convert: needsWebhook ? (object, desired) => convertObject(versions, object, desired) : undefined,
   });
@@ -73,7 +91,8 @@ function assemble(names: Names, versions: Versions): AnyResource {
     versions: Object.freeze(Object.fromEntries(kinds)),
     withVersion(options: AddedVersion) {
       checkAddedVersion(`${names.kind}.withVersion`, options, versions);
-      return assemble(names, [...versions, describeVersion(names, options, false)]);
+      const asks = asksForProgress(`${names.kind}.withVersion`, options, versions[0]);
+      return assemble(names, [...given, describeVersion(names, options, false)], startsInProgress || asks);
     },
   });
 }
@@ -85,15 +104,54 @@ function describeVersion({ group, kind }: Names, options: AddedVersion, storage:
     checkName("version", version, label, '"v1" or "v1alpha1"');
     return draft(crdVersion(options, storage));
   });
-  const schema: KindSchema = {
+  const { input, output } = jsonSchemasOf(spec, "spec");
+  const defaults = new Defaults(rootOf(definition).properties?.spec ?? {}, [input, output]);
+  return { apiVersion: `${group}/${version}`, hasStatus, definition, spec, defaults, toStored, fromStored };
+}
+
+function rootOf(definition: CustomResourceDefinitionVersion): Structural {
+  return definition.schema?.openAPIV3Schema as Structural;
+}
+
+function schemaOf({ hasStatus, definition, spec, defaults }: Version, isOnlyVersion: boolean): KindSchema {
+  const root = rootOf(definition);
+  return {
     hasStatus,
+    isServed: definition.served,
     problems: (object) => specProblems(spec, (object as { spec?: unknown }).spec),
+    declares: (path) => declares(root, path),
+    fieldsLackedBy: (published) => fieldsLackedBy(published, root),
+    withDefaults: (object) => defaults.fill(object),
+    withoutDefaults: (edited, object) => defaults.strip(edited, object),
+    // The server fills in the defaults of the version in which an object is stored, and none after converting it.
+    defaultsMissedByServer: (stored) => (isOnlyVersion ? defaults.missedByServer(stored) : []),
   };
-  return { apiVersion: `${group}/${version}`, hasStatus, definition, schema, toStored, fromStored };
+}
+
+/** Only the stored version's default reaches a new object, so the option cannot hold for one version alone. */
+function allInProgress([stored, ...others]: Versions): Versions {
+  const change = (version: Version): Version => {
+    const definition = draft(version.definition);
+    startInProgress(definition);
+    return { ...version, definition };
+  };
+  return [change(stored), ...others.map(change)];
+}
+
+/** Whether a version asks for new objects to start in progress. */
+function asksForProgress(where: string, options: VersionOptions, stored?: Version): boolean {
+  const { startsInProgress = false, status } = options;
+  if (typeof startsInProgress !== "boolean")
+    throw new UsageError(`${where}: startsInProgress must be true or false.`);
+  if (!startsInProgress || (status !== undefined && stored?.hasStatus !== false)) return startsInProgress;
+  throw new UsageError(
+    `${where}: startsInProgress needs a status${stored ? ", in this version and in the stored one" : ""}. ` +
+      "For conditions alone, give status: z.object({}).",
+  );
 }
 
 function buildCrd(names: Names, versions: Versions, options: CrdOptions): ReturnType<AnyResource["crd"]> {
-  const { group, kind, plural, scope = "Namespaced", shortNames, categories } = names;
+  const { group, kind, plural, scope = "Namespaced", shortNames, categories, labels, annotations } = names;
   checkOptions(`${kind}.crd`, options, ["conversionWebhook"]);
   const clientConfig = options.conversionWebhook;
   const needsWebhook = versions.some((version) => version.toStored);
@@ -109,7 +167,7 @@ function buildCrd(names: Names, versions: Versions, options: CrdOptions): Return
   return draft({
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: `${plural}.${group}` },
+    metadata: { name: `${plural}.${group}`, ...(labels && { labels }), ...(annotations && { annotations }) },
     spec: {
       group,
       scope,
@@ -149,6 +207,26 @@ function checkNames({ group, kind, plural, scope = "Namespaced", shortNames, cat
   checkName("scope", scope, /^(Namespaced|Cluster)$/, '"Namespaced" or "Cluster"');
   for (const name of listOf("shortNames", shortNames)) checkName("one of shortNames", name, label, '"wa"');
   for (const name of listOf("categories", categories)) checkName("one of categories", name, label, '"all"');
+}
+
+function checkMarks({ labels = {}, annotations = {} }: Names): void {
+  for (const [option, marks] of Object.entries({ labels, annotations })) {
+    if (!isDictionary(marks))
+      throw new UsageError(`${option} must be a plain object, like { team: "storage" }.`);
+    for (const [key, value] of Object.entries<unknown>(marks)) {
+      const where = `${option} has ${JSON.stringify(key)}`;
+      // The server ignores case in an annotation's key.
+      if (!isQualifiedName(option === "labels" ? key : key.toLowerCase()))
+        throw new UsageError(`${where}. Write a key like "team" or "example.com/team".`);
+      if (typeof value !== "string") throw new UsageError(`${where}, whose value must be a string.`);
+      if (option === "labels" && !isLabelValue(value)) {
+        throw new UsageError(
+          `${where}, whose value must be at most 63 letters, digits, "-", "_" or ".", with a letter or digit at ` +
+            "each end. Put other text in annotations.",
+        );
+      }
+    }
+  }
 }
 
 function checkName(option: string, value: unknown, pattern: RegExp, example: string): void {

@@ -17,6 +17,11 @@ export interface Structural extends Omit<
 export const intOrString = "x-kubernetes-int-or-string";
 export const preserveUnknown = "x-kubernetes-preserve-unknown-fields";
 
+/** Holds the JSON Schema of a built-in type in a field's metadata. It does not reach the CRD. */
+export const embedMark = "x-keelson-embed";
+/** Marks a quantity whose type is `string`, although a number may be stored. It does not reach the CRD. */
+export const quantityMark = "x-keelson-quantity";
+
 const extensions = [
   intOrString,
   preserveUnknown,
@@ -61,6 +66,11 @@ export function checkRules(rules: unknown, path: string): void {
     path,
     `has a CEL rule with the unknown key "${unknown}". The known ones are: ${ruleKeys.join(", ")}.`,
   );
+}
+
+/** Says something about a field as a whole, even if the field is a union. */
+export function isNote(keyword: string): boolean {
+  return ["title", "description", "default"].includes(keyword) || keyword.startsWith("x-kubernetes-");
 }
 
 export function pick(schema: object, keywords: readonly string[]): Structural {

@@ -85,7 +85,7 @@ export interface Resource<
   /** Each version as a kind of its own, by name. */
   readonly versions: Readonly<Record<Version, ResourceKind<`${Group}/${Version}`, Name, Spec, Status>>> &
     OtherVersions;
-  /** A resource that also serves another version. This one is left as it is. */
+  /** A resource that also has another version. This one is left as it is. */
   withVersion<
     const Other extends string,
     OtherSpec extends Validator,

@@ -1,7 +1,7 @@
 import { isRecord, ownField, type JsonObject } from "../core/json.js";
 import { fieldError } from "./field-error.js";
 import { quantityPattern, toRe2 } from "./pattern.js";
-import { checkKeywords, intOrString, pick, preserveUnknown, type Structural } from "./keywords.js";
+import { checkKeywords, intOrString, isNote, pick, preserveUnknown, type Structural } from "./keywords.js";
 import { mergeUnion } from "./unions.js";
 import { typeOfValue, typesOf, unionOf } from "./validator.js";
 
@@ -15,11 +15,6 @@ export function toStructural(schema: unknown, path: string): Structural {
   if (result["x-kubernetes-list-map-keys"]) result["x-kubernetes-list-type"] ??= "map";
   checkListType(result, path);
   return result;
-}
-
-/** Says something about a field as a whole, even if the field is a union. */
-function isNote(keyword: string): boolean {
-  return ["title", "description", "default"].includes(keyword) || keyword.startsWith("x-kubernetes-");
 }
 
 function shapeOf(source: JsonObject, path: string): Structural {
@@ -95,6 +90,8 @@ function stringRules(source: JsonObject, path: string): Structural {
   const sources = [source.pattern ?? []].flat() as string[];
   const patterns = format === "quantity" ? [quantityPattern] : [];
   for (const original of sources) {
+    // zod parses these addresses, and the pattern that it gives for them lacks forms such as ::ffff:1.2.3.4.
+    if ((format === "ipv6" || format === "cidrv6") && original.includes("[0-9a-fA-F]{1,4}:")) continue;
     const translated = toRe2(original);
     if ("pattern" in translated) patterns.push(translated.pattern);
     // A validator's own pattern for a format is not the user's to change. It is still checked on reading.
@@ -106,8 +103,9 @@ function stringRules(source: JsonObject, path: string): Structural {
       );
     }
   }
-  // Validators mean ISO 8601 by "duration" and give a pattern with it. The server means Go's "1h30m".
-  const isKnown = format !== undefined && stringFormats.has(format) && !(format === "duration" && sources[0]);
+  const standIn = standInFor(format, { hasPattern: sources.length > 0, isTranslated: patterns.length > 0 });
+  const isKnown = format !== undefined && stringFormats.has(format) && !standIn;
+  patterns.push(...(standIn ?? []));
   const [pattern, ...more] = patterns;
   return {
     ...pick(source, ["minLength", "maxLength"]),
@@ -117,15 +115,33 @@ function stringRules(source: JsonObject, path: string): Structural {
   };
 }
 
+/**
+ * The patterns that take a format's place, where the server means something narrower by it than validators do. A
+ * format that comes without a pattern was written for the server, except for that of a URL.
+ */
+function standInFor(
+  format: string | undefined,
+  { hasPattern, isTranslated }: Record<"hasPattern" | "isTranslated", boolean>,
+) {
+  // Go's parser refuses much that browsers take, such as a stray "%".
+  if (format === "uri") return [String.raw`^[\x00-\x20]*([A-Za-z][A-Za-z0-9+.\t\n\r-]*:|/)`];
+  if (!hasPattern) return undefined;
+  // The server refuses "redis-master" and "a.b".
+  if (format === "hostname") return isTranslated ? [] : ["^[A-Za-z0-9][A-Za-z0-9.-]*$"];
+  // Validators mean ISO 8601 by "duration", and the server means Go's "1h30m".
+  return format === "duration" || (format === "email" && isTranslated) ? [] : undefined;
+}
+
+/** The server checks a whole number against a bound or a factor that it has cut to an int64. */
 function numberRules(source: JsonObject): Structural {
-  const rules = pick(source, ["minimum", "maximum", "multipleOf"]);
-  const { exclusiveMinimum: above, exclusiveMaximum: below, format } = source;
-  if (typeof above === "number" && above >= (rules.minimum ?? -Infinity)) {
-    Object.assign(rules, { minimum: above, exclusiveMinimum: true });
-  }
-  if (typeof below === "number" && below <= (rules.maximum ?? Infinity)) {
-    Object.assign(rules, { maximum: below, exclusiveMaximum: true });
-  }
+  const { format, multipleOf } = source;
+  const isInteger = typesOf(source)[0] === "integer";
+  const [lower, upper] = [-1, 1].map((side) => boundOf(source, side, isInteger));
+  const rules: Structural = {
+    ...(lower && { minimum: lower.value, ...(lower.isExclusive && { exclusiveMinimum: true }) }),
+    ...(upper && { maximum: upper.value, ...(upper.isExclusive && { exclusiveMaximum: true }) }),
+    ...(Number.isInteger(multipleOf) && { multipleOf: multipleOf as number }),
+  };
   if (format === "int32") {
     // The server refuses every value of a field whose bound does not fit its format.
     rules.minimum = Math.max(rules.minimum ?? -Infinity, -(2 ** 31));
@@ -134,6 +150,25 @@ function numberRules(source: JsonObject): Structural {
   if (typeof format === "string" && ["int32", "int64", "float", "double"].includes(format))
     rules.format = format;
   return rules;
+}
+
+/** The upper bound for the side 1, or the lower one for -1, in a form that refuses no whole number within it. */
+function boundOf(source: JsonObject, side: number, isInteger: boolean) {
+  const given =
+    side > 0 ? [source.maximum, source.exclusiveMaximum] : [source.minimum, source.exclusiveMinimum];
+  // Mirrored, a lower bound is an upper one.
+  const [inclusive = Infinity, exclusive = Infinity] = given.map((each) =>
+    typeof each === "number" ? side * each : undefined,
+  );
+  const bound = Math.min(inclusive, exclusive);
+  const mirrored = (value: number, isExclusive = false) => ({ value: side * value + 0, isExclusive });
+  if (bound >= 2 ** 63) return undefined;
+  if (Number.isInteger(bound)) return mirrored(bound, bound === exclusive);
+  if (isInteger) return mirrored(Math.floor(bound));
+  // Below 2.5 would become below 2. Up to the next lower float means the same, and becomes up to 2.
+  return bound === exclusive && bound > 0
+    ? mirrored(bound * (1 - Number.EPSILON / 2))
+    : mirrored(bound, bound === exclusive);
 }
 
 function arrayRules(source: JsonObject, path: string): Structural {

@@ -1,6 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { isRecord, ownField, type JsonObject } from "../core/json.js";
+import { isRecord, jsonEqual, ownField, type JsonObject } from "../core/json.js";
 import { fieldError } from "./field-error.js";
+import { embedMark, isNote, pick } from "./keywords.js";
 
 /** A schema of any library that implements Standard Schema and Standard JSON Schema, as zod 4 and ArkType do. */
 export interface Validator<Input = unknown, Output = Input> {
@@ -20,8 +21,8 @@ const libraryOptions: Readonly<Record<string, JsonObject>> = {
 /** Definitions may multiply when they are written out, and the server stores no CRD of this size anyway. */
 const maxNodes = 100_000;
 
-/** The JSON Schema of what the validator accepts, free of references. */
-export function inputSchemaOf(validator: Validator, path: string): JsonObject {
+/** The JSON Schemas of what the validator accepts and of what it gives, free of references. */
+export function jsonSchemasOf(validator: Validator, path: string): Record<"input" | "output", JsonObject> {
   const standard = (validator as Partial<Validator> | null | undefined)?.["~standard"] as
     Partial<Validator["~standard"]> | undefined;
   if (typeof standard?.validate !== "function" || !standard.jsonSchema) {
@@ -32,8 +33,9 @@ export function inputSchemaOf(validator: Validator, path: string): JsonObject {
     );
   }
   const input = jsonSchemaOf(validator, "input", path);
-  refuseTransforms(typesByPath(input, path), typesByPath(jsonSchemaOf(validator, "output", path), path));
-  return input;
+  const output = jsonSchemaOf(validator, "output", path);
+  refuseTransforms(typesByPath(input, path), typesByPath(output, path));
+  return { input, output };
 }
 
 function jsonSchemaOf(
@@ -85,6 +87,8 @@ function inlineReferences(root: JsonObject, rootPath: string): JsonObject {
   let nodes = 0;
   const inline = (schema: JsonObject, path: string, open: readonly string[]): JsonObject => {
     if (++nodes > maxNodes) throw fieldError(rootPath, `has over ${maxNodes} fields, too many for a CRD.`);
+    const embedded = embeddedIn(schema, path);
+    if (embedded) return inline(embedded, path, open);
     const { $ref, ...rest } = schema;
     if (typeof $ref !== "string") return mapChildren(schema, path, (child, at) => inline(child, at, open));
     const target = follow(root, $ref);
@@ -94,6 +98,36 @@ function inlineReferences(root: JsonObject, rootPath: string): JsonObject {
     throw fieldError(path, "is recursive, and a CRD cannot be. Limit the depth, or leave the field untyped.");
   };
   return inline(root, rootPath, ["#"]);
+}
+
+/**
+ * The schema of the built-in type that a field's metadata carries, if it does. That schema takes the place of the
+ * field's own, of which only the notes remain, and whether it may be null.
+ */
+function embeddedIn(schema: JsonObject, path: string): JsonObject | undefined {
+  const branches = unionOf(schema) ?? [];
+  const values = branches.filter((branch) => typesOf(branch).join() !== "null");
+  // ArkType gives the metadata of a union to each of its members.
+  const isOnEach =
+    values.length > 1 && values.every((each) => jsonEqual(each[embedMark], values[0]?.[embedMark]));
+  const source = isOnEach ? { ...values[0], ...schema } : schema;
+  const embedded = source[embedMark];
+  if (!isRecord(embedded)) return undefined;
+
+  const own = [schema, ...branches].flatMap(typesOf);
+  const wanted = [embedded, ...(unionOf(embedded) ?? [])].flatMap(typesOf);
+  const misfit = own.find(
+    (type) => type !== "null" && !wanted.includes(type === "number" ? "integer" : type),
+  );
+  if (misfit) {
+    throw fieldError(
+      path,
+      `is of type ${misfit}, but embeds a type that is ${wanted.join(" or ")}. ` +
+        "Give the metadata to a schema of that type. In a list, that is the schema of the items.",
+    );
+  }
+  const notes = pick(source, Object.keys(source).filter(isNote));
+  return { ...(own.includes("null") ? { anyOf: [embedded, { type: "null" }] } : embedded), ...notes };
 }
 
 function follow(root: JsonObject, reference: string): JsonObject | undefined {
@@ -121,7 +155,7 @@ function isAnyJson(schema: JsonObject, reference: string): boolean {
 export function typeOfValue(value: unknown): string {
   if (value === null) return "null";
   if (Array.isArray(value)) return "array";
-  return Number.isInteger(value) ? "integer" : typeof value;
+  return Number.isInteger(value) || typeof value === "bigint" ? "integer" : typeof value;
 }
 
 export function typesOf(schema: JsonObject): string[] {

@@ -1,5 +1,9 @@
+import type { Watch } from "../cache/cache.js";
+import type { Fleet } from "../cluster/fleet.js";
 import { ignore, LinkedAbort, settlesWithin } from "../core/async.js";
 import { toError } from "../core/errors.js";
+import { describeKind } from "../core/kind.js";
+import { failingWatchesOf, isOfSource, isTroubled, stateOfMember } from "./members.js";
 import type { builtInChecks, HealthCheck, HealthOptions } from "./options.js";
 import { heldLeases, type Leases, type Runtime } from "./runtime.js";
 import type { Answer, Route } from "./serve.js";
@@ -8,6 +12,8 @@ interface Verdict {
   readonly ok: boolean;
   /** Anyone who can reach the port reads this, so it holds names and never an error's message. */
   readonly detail?: string | undefined;
+  /** Whether the fault harms only a part of the work, so that taking the replica out of service would spread it. */
+  readonly isPartial?: boolean;
 }
 
 interface Check {
@@ -34,12 +40,14 @@ export function healthRoute(runtime: Runtime, leases: Leases, options: HealthOpt
     run: builtIn[name],
     isAdvisory,
   });
+  const fleet = runtime.fleet?.();
   const [live, ready] = [userChecks(runtime, options.live), userChecks(runtime, options.ready)];
   const checksOf = (probe: string): Check[] => [
     check("ping"),
     ...(probe === "readyz" ? [check("started"), check("shutdown")] : []),
     check("watches", probe === "healthz" || runtime.hasServers()),
     ...(runtime.shards() ? [check("shards", true)] : leases.size > 0 ? [check("leases", true)] : []),
+    ...(fleet ? [{ name: "fleet", run: () => judgeFleet(fleet), isAdvisory: probe === "healthz" }] : []),
     ...(probe === "readyz" ? ready : live),
   ];
 
@@ -60,7 +68,9 @@ function builtIns(runtime: Runtime, leases: Leases): Record<(typeof builtInCheck
     ping: () => ({ ok: true }),
     started() {
       if (runtime.phase() !== "starting" || (isListening && runtime.hasServers())) return { ok: true };
-      const waiting = runtime.cache.watchStates.filter(({ isSynced }) => !isSynced);
+      const waiting = runtime.cache.watchStates.filter(
+        (watch) => !watch.isSynced && !isOnDemand(watch) && !isOfSource(runtime.fleet?.(), watch),
+      );
       const names = waiting.map(({ selection, namespace }) => selection.describe(namespace));
       return { ok: false, detail: names.length > 0 ? `waiting for ${listOf(names)}` : "starting" };
     },
@@ -77,17 +87,60 @@ function builtIns(runtime: Runtime, leases: Leases): Record<(typeof builtInCheck
   };
 }
 
-/** A kind that is not served is waited for, which is ordinary in the engine. It is named but fails nothing. */
-function judgeWatches({ cache, client }: Runtime): Verdict {
-  const [failing, missing]: [string[], string[]] = [[], []];
-  for (const { health, selection, namespace } of cache.watchStates) {
-    const forMs = client.clock.now() - health.since;
-    if (health.state === "missing") missing.push(`${selection.describe(namespace)} is not served`);
-    if (health.state === "failing" && forMs >= toleratedFailingMs) {
-      failing.push(`${selection.describe(namespace)} has been failing for ${Math.floor(forMs / 1000)} s`);
+/**
+ * A kind that is not served is waited for, which is ordinary in the engine. It is named but fails nothing. A failure
+ * is partial if other namespaces of the same informer work, or if it is that of a controller with a client of its own.
+ * So is that of an object read on demand. Those are only counted, as there may be thousands, with names that tenants chose.
+ * So is that of a fleet's source.
+ */
+function judgeWatches({ cache, otherCaches, env, fleet }: Runtime): Verdict {
+  const isSource = (watch: Pick<Watch, "selection">) => isOfSource(fleet?.(), watch);
+  const [failing, partial, missing]: [string[], string[], string[]] = [[], [], []];
+  const isWatching = ({ health, isSynced }: Watch) => isSynced && !health.error;
+  const needed = new Set<Watch>(
+    // A sharded replica may hold only the namespace that fails, while other replicas hold those that work.
+    cache.handles
+      .filter((handle) => !isSource(handle))
+      .flatMap(({ members, withheld }) => (withheld.size > 0 || members.some(isWatching) ? [] : members)),
+  );
+  const demanded = new Map<string, number>();
+  for (const each of [cache, ...otherCaches()]) {
+    for (const watch of each.watchStates) {
+      const { health, selection, namespace } = watch;
+      const forMs = env.clock.now() - health.since;
+      if (isOnDemand(watch)) {
+        const kind = describeKind(selection.kind);
+        if (health.error && forMs >= toleratedFailingMs) demanded.set(kind, (demanded.get(kind) ?? 0) + 1);
+        continue;
+      }
+      const name = `${selection.describe(namespace)}${each === cache ? "" : " (through a controller's own client)"}`;
+      if (health.state === "missing") missing.push(`${name} is not served`);
+      if (health.state !== "failing" || forMs < toleratedFailingMs) continue;
+      const isPartial =
+        each !== cache || ((namespace !== undefined || isSource(watch)) && !needed.has(watch));
+      (isPartial ? partial : failing).push(`${name} has been failing for ${Math.floor(forMs / 1000)} s`);
     }
   }
-  return { ok: failing.length === 0, detail: listOf([...failing, ...missing]) };
+  for (const [kind, count] of demanded) partial.push(`${kind} on demand has ${count} failing`);
+  const detail = listOf([...failing, ...partial, ...missing]);
+  return { ok: failing.length + partial.length === 0, isPartial: failing.length === 0, detail };
+}
+
+/** Every fault is partial, as no restart or rollback cures another cluster, and the others are still served. */
+function judgeFleet(fleet: Fleet): Verdict {
+  const troubled = fleet.members.flatMap((member) => {
+    const state = stateOfMember(member);
+    const [watch] = state === "degraded" ? failingWatchesOf(member) : [];
+    const trouble = watch ? `cannot watch ${describeKind(watch.selection.kind)}` : `is ${state}`;
+    return isTroubled(state) ? [`${member.id} ${trouble}`] : [];
+  });
+  const faults = [...(fleet.knows() ? [] : ["a source has yet to list its clusters"]), ...troubled.sort()];
+  if (faults.length > 0) return { ok: false, isPartial: true, detail: listOf(faults) };
+  return { ok: true, detail: `${fleet.members.length} listed` };
+}
+
+function isOnDemand({ selection }: Watch): boolean {
+  return selection.demandedName !== undefined;
 }
 
 function listOf(names: readonly string[]): string {
@@ -95,11 +148,11 @@ function listOf(names: readonly string[]): string {
   return [...names.slice(0, mostWatchesNamed), ...(more > 0 ? [`and ${more} more`] : [])].join("; ");
 }
 
-function userChecks({ client }: Runtime, checks: Readonly<Record<string, HealthCheck>> = {}): Check[] {
+function userChecks({ env }: Runtime, checks: Readonly<Record<string, HealthCheck>> = {}): Check[] {
   const attempt = async (check: HealthCheck): Promise<Error | undefined> => {
     const limit = new LinkedAbort();
     const result = Promise.resolve().then(() => check({ signal: limit.signal }));
-    if (await settlesWithin(client.clock, checkTimeoutMs, result)) {
+    if (await settlesWithin(env.clock, checkTimeoutMs, result)) {
       return result.then((value) => (value === false ? new Error("It returned false") : undefined), toError);
     }
     const late = new Error(`It took longer than ${checkTimeoutMs} ms`);
@@ -110,8 +163,8 @@ function userChecks({ client }: Runtime, checks: Readonly<Record<string, HealthC
     let wasOk = true;
     const run = async () => {
       const err = await attempt(check);
-      if (err && wasOk) client.logger.warn({ err, check: name }, "A health check fails");
-      if (!err && !wasOk) client.logger.info({ check: name }, "A health check passes again");
+      if (err && wasOk) env.logger.warn({ err, check: name }, "A health check fails");
+      if (!err && !wasOk) env.logger.info({ check: name }, "A health check passes again");
       wasOk = !err;
       return { ok: wasOk };
     };
@@ -126,16 +179,18 @@ async function answerOne({ run }: Check): Promise<Answer> {
 
 async function answerAll(checks: readonly Check[], query: URLSearchParams): Promise<Answer> {
   const excluded = query.getAll("exclude").flatMap((names) => names.split(",").map((name) => name.trim()));
+  const partial = new Set<string>();
   const lines = await Promise.all(
     checks.map(async ({ name, run, isAdvisory }) => {
       if (excluded.includes(name)) return `[+]${name} excluded: ok`;
-      const { ok, detail } = await run();
+      const { ok, detail, isPartial } = await run();
       if (ok) return `[+]${name} ok${detail ? `: ${detail}` : ""}`;
-      return `${isAdvisory ? `[!]${name} warning` : `[-]${name} failed`}: ${detail ?? "reason withheld"}`;
+      if (isPartial && !isAdvisory) partial.add(name);
+      return `${isAdvisory || isPartial ? `[!]${name} warning` : `[-]${name} failed`}: ${detail ?? "reason withheld"}`;
     }),
   );
   const hasFailed = lines.some((line) => line.startsWith("[-]"));
-  if (!hasFailed && !query.has("verbose")) return { status: 200, body: "ok" };
+  if (!hasFailed && partial.size === 0 && !query.has("verbose")) return { status: 200, body: "ok" };
 
   const unknown = excluded.filter((name) => !checks.some((check) => check.name === name));
   if (unknown.length > 0) {

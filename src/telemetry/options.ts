@@ -15,6 +15,11 @@ export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown
 export interface MetricsOptions extends Address {
   /** Your own metrics in Prometheus's text format, served with keelson's. Default: none. */
   readonly extra?: (() => string | Promise<string>) | undefined;
+  /**
+   * Serves HTTPS, and only to bearer tokens that the API server allows to get `/metrics`. With `true` the certificate
+   * is self-signed. PEM files are reloaded as they change. Default: plain HTTP with no login.
+   */
+  readonly secure?: boolean | { readonly certFile: string; readonly keyFile: string } | undefined;
 }
 
 export interface HealthOptions extends Address {
@@ -41,15 +46,19 @@ export function hostOf({ host }: Address): string {
   return host ?? "127.0.0.1";
 }
 
-export function checkTelemetryOptions({ metrics, health, inspector }: TelemetryOptions): void {
+export function checkTelemetryOptions(options: TelemetryOptions & { readonly fleet?: unknown }): void {
+  const { metrics, health, inspector, fleet } = options;
+  // Without a fleet, a check of the user's may have that name.
+  const taken = [...builtInChecks, ...(fleet ? ["fleet"] : [])];
   if (metrics !== undefined) {
-    checkAddress("metrics", metrics, ["host", "extra"]);
+    checkAddress("metrics", metrics, ["host", "extra", "secure"]);
+    checkSecure(metrics, health);
     if (metrics.extra !== undefined) checkFunction("new Manager, metrics", "extra", metrics.extra);
   }
   if (health !== undefined) {
     checkAddress("health", health, ["host", "live", "ready"]);
-    checkChecks("live", health.live);
-    checkChecks("ready", health.ready);
+    checkChecks("live", health.live, taken);
+    checkChecks("ready", health.ready, taken);
   }
   if (metrics?.port && metrics.port === health?.port && hostOf(metrics) !== hostOf(health)) {
     throw new UsageError(
@@ -78,7 +87,23 @@ function checkAddress(name: string, address: Address, otherNames: readonly strin
   }
 }
 
-function checkChecks(option: string, checks: unknown): void {
+function checkSecure({ secure, port }: MetricsOptions, health: HealthOptions | undefined): void {
+  const where = "new Manager, metrics.secure";
+  const given: unknown = secure;
+  if (given === undefined || given === false) return;
+  const isPath = (path: unknown) => typeof path === "string" && path !== "";
+  if (isRecord(given)) checkOptions(where, given, ["certFile", "keyFile"]);
+  if (given !== true && !(isRecord(given) && isPath(given.certFile) && isPath(given.keyFile))) {
+    throw new UsageError(`${where}: give true, or { certFile, keyFile } with the paths of PEM files.`);
+  }
+  if (port !== 0 && port === health?.port) {
+    throw new UsageError(
+      `${where}: probes have no login, so health cannot share port ${port}. Give it another.`,
+    );
+  }
+}
+
+function checkChecks(option: string, checks: unknown, taken: readonly string[]): void {
   if (checks === undefined) return;
   const where = `new Manager, health.${option}`;
   if (!isRecord(checks)) throw new UsageError(`${where}: give checks by name, like { db: () => db.ping() }.`);
@@ -89,7 +114,7 @@ function checkChecks(option: string, checks: unknown): void {
         `${where}: "${name}" goes in a URL, so use only letters, digits, "_", "." and "-".`,
       );
     }
-    if (builtInChecks.some((taken) => taken === name)) {
+    if (taken.includes(name)) {
       throw new UsageError(`${where}: keelson has a check named "${name}" already. Choose another name.`);
     }
   }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { createServer, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
-import type { AddressInfo } from "node:net";
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server } from "node:http";
+import type { AddressInfo, Socket } from "node:net";
 import { toError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { type Address, hostOf } from "./options.js";
@@ -10,6 +10,7 @@ export interface Answer {
   readonly body: string;
   /** Default: plain text. */
   readonly type?: string;
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 /** `undefined` leaves a request to the next route. */
@@ -31,23 +32,31 @@ const safetyHeaders = {
   "x-content-type-options": "nosniff",
 };
 
-/** Starts a read-only HTTP server. `name` is the manager's option that asked for it. */
+/** Starts a read-only server, which is plain HTTP unless `https` is given. `name` is the option that asked for it. */
 export async function serve(
   name: string,
   address: Address,
   routes: readonly Route[],
   log: Logger,
+  https?: Server,
 ): Promise<Listener> {
   const [port, host] = [address.port, hostOf(address)];
-  const server = createServer((request, response) => {
+  const server = https ?? createServer();
+  // `closeAllConnections` would miss those that have not finished their TLS handshake.
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket: Socket) => {
+    sockets.add(socket);
+    socket.once("close", () => sockets.delete(socket));
+  });
+  server.on("request", (request, response) => {
     void answer(request, routes)
       .catch((err: unknown): Answer => {
         log.error({ err }, `Cannot answer a request for ${name}`);
         return { status: 500, body: "This failed. The operator's log says why.\n" };
       })
-      .then(({ status, body, type = "text/plain" }) => {
+      .then(({ status, body, type = "text/plain", headers: own }) => {
         const headers = { ...safetyHeaders, allow: "GET, HEAD", "content-type": `${type}; charset=utf-8` };
-        response.writeHead(status, headers).end(body);
+        response.writeHead(status, { ...headers, ...own }).end(body);
       });
   });
   try {
@@ -61,16 +70,19 @@ export async function serve(
   server.on("error", (err) => log.error({ err }, `The server for ${name} cannot accept a connection`));
 
   return {
-    url: urlOf(server.address() as AddressInfo),
+    url: `${https ? "https" : "http"}://${authorityOf(server.address() as AddressInfo)}`,
     async close() {
       const closed = once(server.close(), "close");
-      server.closeAllConnections();
+      for (const socket of sockets) socket.destroy();
       await closed;
     },
   };
 }
 
-async function answer({ method, url: target, headers }: IncomingMessage, routes: readonly Route[]) {
+async function answer(
+  { method, url: target, headers }: IncomingMessage,
+  routes: readonly Route[],
+): Promise<Answer> {
   if (method !== "GET" && method !== "HEAD") return { status: 405, body: "Only GET is served here.\n" };
   if (!target?.startsWith("/")) return { status: 400, body: "The request needs a path.\n" };
   const url = new URL(`http://localhost${target}`);
@@ -81,7 +93,7 @@ async function answer({ method, url: target, headers }: IncomingMessage, routes:
   return { status: 404, body: "Not found.\n" };
 }
 
-function urlOf({ address, family, port }: AddressInfo): string {
-  if (address === "0.0.0.0") return `http://127.0.0.1:${port}`;
-  return `http://${family === "IPv6" ? `[${address === "::" ? "::1" : address}]` : address}:${port}`;
+function authorityOf({ address, family, port }: AddressInfo): string {
+  if (address === "0.0.0.0") return `127.0.0.1:${port}`;
+  return `${family === "IPv6" ? `[${address === "::" ? "::1" : address}]` : address}:${port}`;
 }

@@ -1,9 +1,12 @@
 import type { Client } from "../client/client.js";
+import type { Link } from "../cluster/link.js";
 import { ignore } from "../core/async.js";
-import type { EventSink, Instruments } from "../core/instruments.js";
-import { attach } from "./attach.js";
+import { type InstrumentList, instrumentList } from "../core/instrument-list.js";
+import type { EventSink } from "../core/instruments.js";
+import { MemberEvents } from "./events/member-events.js";
 import { EventRecorder } from "./events/recorder.js";
 import { healthRoute } from "./health.js";
+import { membersOf } from "./members.js";
 import { type Address, checkTelemetryOptions, type TelemetryOptions } from "./options.js";
 import type { Runtime } from "./runtime.js";
 import { type Route, serve } from "./serve.js";
@@ -30,11 +33,12 @@ export class Telemetry {
   readonly #options: Options;
   readonly #runtime: Runtime;
   readonly #recorder: EventRecorder;
+  readonly #memberEvents = new MemberEvents(() => membersOf(this.#runtime));
   readonly #leases = new Map<string, boolean>();
   /** The hooks of all parts, as one. */
-  readonly #hooks: Instruments = {};
-  /** Other clients than the manager's, each with the number of controllers that use it. */
-  readonly #adopted = new Map<Instruments, { users: number; detach: () => void }>();
+  readonly #hooks = instrumentList();
+  /** The instruments of clients other than the manager's, each with the number of controllers that use it. */
+  readonly #adopted = new Map<InstrumentList, { users: number; unsubscribe: () => void }>();
   readonly #closers: (() => unknown)[] = [];
   #starting: Promise<void> | undefined;
 
@@ -42,24 +46,32 @@ export class Telemetry {
     checkTelemetryOptions(options);
     this.#options = options;
     this.#runtime = runtime;
-    this.#recorder = new EventRecorder(runtime.client);
+    this.#recorder = new EventRecorder(runtime.env);
   }
 
   get isSendingEvents(): boolean {
-    return this.#recorder.isSending;
+    return this.#recorder.isSending || this.#memberEvents.isSending;
   }
+
+  /** Sends Events to the member cluster that a client is connected to. */
+  readonly eventsThrough = (client: Client): EventSink => this.#memberEvents.through(client);
+
+  readonly flushEvents = (link: Link): Promise<void> => this.#memberEvents.flush(link);
 
   /** Measures a controller's client until released, if it is not the manager's, and sends Events to its cluster. */
   readonly adopt = (client: Client): { readonly events: EventSink; readonly release: () => void } => {
     const events: EventSink = (event) => this.#recorder.record(event, client);
-    const { instruments } = client;
-    if (instruments === this.#runtime.client.instruments) return { events, release: ignore };
-    const adoption = this.#adopted.get(instruments) ?? { users: 0, detach: attach(instruments, this.#hooks) };
+    const { instruments } = client.env;
+    if (instruments === this.#runtime.env.instruments) return { events, release: ignore };
+    const adoption = this.#adopted.get(instruments) ?? {
+      users: 0,
+      unsubscribe: instruments.subscribe(this.#hooks),
+    };
     this.#adopted.set(instruments, adoption);
     adoption.users++;
     const release = () => {
       if (--adoption.users > 0) return;
-      adoption.detach();
+      adoption.unsubscribe();
       this.#adopted.delete(instruments);
     };
     return { events, release };
@@ -73,7 +85,7 @@ export class Telemetry {
   /** Called last of all as it stops, while the client is still open, and even if `start` never was. */
   async close(): Promise<void> {
     await this.#starting?.catch(ignore);
-    await this.#recorder.close();
+    await Promise.all([this.#recorder.close(), this.#memberEvents.close()]);
     for (const close of this.#closers.splice(0).reverse()) await close();
   }
 
@@ -86,15 +98,15 @@ export class Telemetry {
       inspector && (await import("./inspector/inspector.js")),
     ];
     // No await from here to `#hookUp`: a controller that started in between would be missed, or hooked twice.
-    attach(this.#hooks, traces ?? {});
+    if (traces) this.#hooks.subscribe(traces);
     if (metrics ?? health ?? inspector) {
-      attach(this.#hooks, { leaseHeld: (name, isHeld) => void leases.set(name, isHeld) });
+      this.#hooks.subscribe({ leaseHeld: (name, isHeld) => void leases.set(name, isHeld) });
     }
     const measuring = metrics && metricsModule?.openMetrics(runtime, metrics);
     const inspecting = inspectorModule?.openInspector(runtime, leases);
     for (const part of [measuring, inspecting]) {
       if (!part) continue;
-      attach(this.#hooks, part.instruments);
+      this.#hooks.subscribe(part.instruments);
       this.#closers.push(part.close);
     }
     this.#hookUp();
@@ -103,7 +115,12 @@ export class Telemetry {
 
     const probes = health ? [healthRoute(runtime, leases, health)] : [];
     const isShared = !!health?.port && health.port === metrics?.port;
-    if (metrics && measuring) {
+    if (metrics?.secure && measuring) {
+      const { serveSecurely } = await import("./metrics/secure.js");
+      const listener = await serveSecurely(runtime, metrics, measuring.route);
+      this.#closers.push(() => listener.close());
+      this.urls = { metrics: `${listener.url}/metrics` };
+    } else if (metrics && measuring) {
       const url = await this.#serve("metrics", metrics, [measuring.route, ...(isShared ? probes : [])]);
       this.urls = { metrics: `${url}/metrics`, ...(isShared && { health: url }) };
     }
@@ -117,12 +134,15 @@ export class Telemetry {
 
   /** The engine may have started controllers before the manager, when there were no hooks to hear of it. */
   #hookUp(): void {
-    for (const [instruments, adoption] of this.#adopted) adoption.detach = attach(instruments, this.#hooks);
-    this.#closers.push(attach(this.#runtime.client.instruments, this.#hooks));
+    for (const [instruments, adoption] of this.#adopted) {
+      adoption.unsubscribe();
+      adoption.unsubscribe = instruments.subscribe(this.#hooks);
+    }
+    this.#closers.push(this.#runtime.env.instruments.subscribe(this.#hooks));
   }
 
   async #serve(name: string, address: Address, routes: readonly Route[]): Promise<string> {
-    const listener = await serve(name, address, routes, this.#runtime.client.logger);
+    const listener = await serve(name, address, routes, this.#runtime.env.logger);
     this.#closers.push(() => listener.close());
     return listener.url;
   }

@@ -1,12 +1,13 @@
-import { toError } from "../core/errors.js";
+import { messageOf, toError } from "../core/errors.js";
 import type { Instruments } from "../core/instruments.js";
 import { isRecord } from "../core/json.js";
 import { maskSecrets, touchedBy } from "./mask-secrets.js";
-import { isFailure, messageOf } from "./outcome.js";
+import { isFailure } from "./outcome.js";
 import type { Runtime } from "./runtime.js";
 
 /** Where every copy of the OpenTelemetry API keeps what an SDK has registered. */
 const registrations = Symbol.for("opentelemetry.js.api.1");
+const mostClusters = 100;
 
 /** Hooks that make a span for each run and each request, if an SDK is registered. Otherwise nothing is loaded. */
 export async function openTraces(runtime: Runtime): Promise<Instruments | undefined> {
@@ -17,12 +18,15 @@ export async function openTraces(runtime: Runtime): Promise<Instruments | undefi
 
   return {
     aroundRun(run, work) {
-      const { controller, id, object, causes } = run;
+      const { controller, cluster, id, object, causes } = run;
       const attributes = {
         "keelson.controller": controller,
+        "keelson.cluster": cluster,
         "keelson.run.id": id,
         "keelson.run.causes": causes.map((cause) =>
-          "object" in cause ? `${cause.type} ${cause.object.kind}/${cause.object.name}` : cause.type,
+          "object" in cause
+            ? `${cause.type} ${cause.object.kind}/${cause.object.name}${cause.object.cluster ? ` @ ${cause.object.cluster}` : ""}`
+            : cause.type,
         ),
         "keelson.object.kind": object.kind,
         "keelson.object.name": object.name,
@@ -33,6 +37,12 @@ export async function openTraces(runtime: Runtime): Promise<Instruments | undefi
         try {
           const report = await work();
           span.setAttribute("keelson.run.result", report.result);
+          const others = new Set(
+            [...report.reads, ...report.writes.map((write) => write.object)].flatMap(
+              (each) => each.cluster ?? [],
+            ),
+          );
+          if (others.size > 0) span.setAttribute("keelson.run.clusters", [...others].slice(0, mostClusters));
           if (report.error && isFailure(report.result)) {
             const message = maskSecrets(runtime, touchedBy(run, report), messageOf(report.error));
             span

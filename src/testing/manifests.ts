@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
-import { parseYaml } from "../config/yaml/parse-yaml.js";
 import type { Field } from "../config/field.js";
+import { parseYamlStream } from "../config/yaml.js";
 import { toError, UsageError } from "../core/errors.js";
 import { isRecord, type JsonObject } from "../core/json.js";
 import type { ObjectMeta } from "../core/object.js";
@@ -17,14 +17,7 @@ export async function readManifests(where: string, source: string | URL): Promis
     throw new UsageError(`${where}: give a path, a file URL, or YAML text of several lines.`);
   }
   const text = isText(source) ? String(source) : await readText(where, source);
-  const manifests: Manifest[] = [];
-  let linesBefore = 0;
-  for (const document of text.split(/^(?=---\s)/m)) {
-    // The padding makes an error's line number count from the top of the file.
-    const padded = Buffer.from("\n".repeat(linesBefore) + document);
-    manifests.push(...manifestsIn(await parseYaml(padded, describeSource(source))));
-    linesBefore += document.split("\n").length - 1;
-  }
+  const manifests = (await parseYamlStream(text, describeSource(source))).flatMap(manifestsIn);
   if (manifests.length === 0) throw new UsageError(`${where}: ${describeSource(source)} holds no objects.`);
   return manifests;
 }

@@ -11,7 +11,7 @@ import { type Deferred, deferred, ignore } from "../core/async.js";
 const program = `
 const { spawn } = require("node:child_process");
 const fs = require("node:fs");
-const folder = fs.mkdtempSync(process.argv[1]);
+const folder = fs.mkdtempSync(process.env.KEELSON_FOLDER_PREFIX);
 const children = new Set();
 let closing = false;
 const tell = (message) => process.connected && process.send(message, () => {});
@@ -125,10 +125,11 @@ export class Supervisor {
 
   /** The folder's path is `prefix` and a random ending. */
   static async start(prefix: string): Promise<Supervisor> {
-    const child = spawn(process.execPath, ["-e", program, prefix], {
+    const child = spawn(process.execPath, ["-e", program], {
       detached: true,
       stdio: ["ignore", "ignore", "ignore", "ipc"],
-      env: { ...process.env, NODE_OPTIONS: "" },
+      // Runtimes disagree on where the arguments of `-e` begin, so the prefix is not one.
+      env: { ...process.env, NODE_OPTIONS: "", KEELSON_FOLDER_PREFIX: prefix },
     });
     const supervisor = new Supervisor(child);
     const fail = (cause: unknown) => {

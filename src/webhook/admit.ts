@@ -1,22 +1,23 @@
-import { UsageError } from "../core/errors.js";
-import { draft, isRecord, type JsonObject } from "../core/json.js";
-import { describeKind, groupOf, type Kind } from "../core/kind.js";
-import type { AdmissionContext, Operation } from "./context.js";
+import { isRecord, type JsonObject } from "../core/json.js";
+import { describeKind, groupOf } from "../core/kind.js";
+import { type Admission, ask } from "./ask.js";
+import type { Operation } from "./context.js";
 import { patchBetween } from "./exact-json.js";
-import { crashFields, readReview, Refusal } from "./review.js";
+import { finalizerChangeIn, keptAsRelease, speaksAs, withoutOldFaults } from "./finalizers.js";
+import { crashFields, readReview, Refusal, type Review } from "./review.js";
+import { Weight } from "./review-budget.js";
 import type { Answer, Surroundings } from "./webhook.js";
 
-export interface Admission {
-  readonly type: "validate" | "mutate";
-  readonly name: string;
-  readonly kind: Kind;
-  readonly subresource: string | undefined;
-  readonly operations: readonly Operation[];
-  readonly decide: (object: never, ctx: never) => unknown;
-}
-
-const format = { kind: "AdmissionReview", group: "admission.k8s.io", maxMiB: 7 };
-const reasons = { 400: "BadRequest", 403: "Forbidden", 413: "RequestEntityTooLarge", 500: "InternalError" };
+const format = { kind: "AdmissionReview", group: "admission.k8s.io", maxMiB: 7, maxValues: 1_000_000 };
+/** The object as parsed, the draft that a mutator edits, and one copy of each to compare. */
+const copies = { validate: 2, mutate: 4 };
+const reasons = {
+  400: "BadRequest",
+  403: "Forbidden",
+  413: "RequestEntityTooLarge",
+  429: "TooManyRequests",
+  500: "InternalError",
+};
 const allOperations: readonly unknown[] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 
 function refused(code: keyof typeof reasons, message: string): JsonObject {
@@ -25,9 +26,22 @@ function refused(code: keyof typeof reasons, message: string): JsonObject {
 
 /** The HTTP status is always 200. The verdict and its code are inside. */
 export async function admit(admission: Admission, http: Request, around: Surroundings): Promise<Answer> {
-  const review = await readReview(http, format);
+  const weight = new Weight(copies[admission.type]);
+  try {
+    return await answerTo(await readReview(http, format, weight), admission, http.signal, around);
+  } finally {
+    weight.release();
+  }
+}
+
+async function answerTo(
+  review: Review | Refusal,
+  admission: Admission,
+  signal: AbortSignal,
+  around: Surroundings,
+): Promise<Answer> {
   const { apiVersion, uid } =
-    review instanceof Refusal ? { apiVersion: `${format.group}/v1`, uid: "" } : review;
+    review instanceof Refusal ? (review.envelope ?? { apiVersion: `${format.group}/v1`, uid: "" }) : review;
   const answer = (verdict: JsonObject, crashed = false) => ({
     response: Response.json({ apiVersion, kind: format.kind, response: { uid, ...verdict } }),
     crashed,
@@ -45,7 +59,7 @@ export async function admit(admission: Admission, http: Request, around: Surroun
 
   const log = around.log.child({ namespace: request.namespace, name: request.name, review: uid });
   try {
-    return answer(await judge(admission, request, http.signal, { ...around, log }));
+    return answer(await judge(admission, request, signal, { ...around, log }));
   } catch (thrown) {
     const isSensitive = ["Secret", "TokenReview"].includes(admission.kind.kind);
     log.error(crashFields(thrown, isSensitive), "The webhook failed");
@@ -70,55 +84,43 @@ function problemWith(request: JsonObject, { kind, subresource }: Admission): str
   return `this webhook is for ${wanted} only. Check the rules in its configuration`;
 }
 
+/** Rejects with what the user's function threw. */
 async function judge(
-  { type, decide }: Admission,
+  admission: Admission,
   request: JsonObject,
   signal: AbortSignal,
-  { client, log }: Surroundings,
+  around: Surroundings,
 ): Promise<JsonObject> {
-  const denials: string[] = [];
-  const warnings: string[] = [];
-  const text = (value: unknown) => (typeof value === "string" && value !== "" ? value : undefined);
-  const ctx: AdmissionContext = {
-    operation: request.operation as Operation,
-    oldObject: request.oldObject ?? undefined,
-    name: text(request.name),
-    namespace: text(request.namespace),
-    user: { username: "", groups: [], ...(isRecord(request.userInfo) && request.userInfo) },
-    dryRun: request.dryRun === true,
-    log,
-    signal,
-    get client() {
-      if (client) return client;
-      throw new UsageError(
-        "ctx.client: this webhook was given no client. Pass { client } to handle or listen.",
-      );
-    },
-    deny: (message) => void denials.push(text(message) ?? "No reason was given"),
-    // The server drops a warning that has a control character.
-    warn: (message) => void warnings.push(message.replace(/\p{Cc}+/gu, " ")),
+  const { client, log } = around;
+  const isOperator = async () => {
+    const username = isRecord(request.userInfo) && request.userInfo.username;
+    if (!client) return false;
+    return speaksAs(client, username, signal).catch((err: unknown) => {
+      log.warn({ err }, "Cannot tell whether the operator itself asks, so the request counts as another's");
+      return false;
+    });
   };
-  const original = ctx.operation === "DELETE" ? request.oldObject : request.object;
-  const object = type === "mutate" ? draft(original) : original;
-  const returned = await decide(object as never, ctx as never);
+  const change = finalizerChangeIn(request);
+  let opinion = await ask(admission, request, signal, around);
+  if (change && (opinion.crash || opinion.denials.length > 0)) {
+    const isOwn = await isOperator();
+    if (isOwn || (change.isRelease && !change.skipsCleanup)) {
+      const idle = { ...request, object: change.undeleted, oldObject: change.undeleted, dryRun: true };
+      opinion = withoutOldFaults(opinion, await ask(admission, idle, signal, around), isOwn);
+    }
+  }
 
+  if (opinion.crash) throw opinion.crash.thrown;
+  const { denials, warnings } = opinion;
   const extras = warnings.length > 0 && { warnings };
-  if (denials.length > 0) return { ...refused(403, denials.join("; ")), ...extras };
-  if (returned !== object && looksLikeDenial(type, returned)) {
-    throw new UsageError(`What ${type} returns is no verdict. Call ctx.deny(message), or return nothing.`);
-  }
-  if (type === "validate") return { allowed: true, ...extras };
-  if (returned !== object && isRecord(returned) && "kind" in returned && "metadata" in returned) {
-    throw new UsageError("mutate must edit the object in place. A returned copy is not used.");
-  }
+  if (denials.length > 0)
+    return { ...refused(403, denials.map(({ message }) => message).join("; ")), ...extras };
+  if (admission.type === "validate") return { allowed: true, ...extras };
+  const original = request.object as JsonObject;
+  const object = change?.isRelease
+    ? await keptAsRelease(original, opinion.object, isOperator)
+    : opinion.object;
   const patch = await patchBetween(original, object);
-  const change = patch && { patchType: "JSONPatch", patch: Buffer.from(patch).toString("base64") };
-  return { allowed: true, ...change, ...extras };
-}
-
-/** Ignoring one would let through what its author meant to stop. A mutator may return whatever it assigned. */
-function looksLikeDenial(type: Admission["type"], returned: unknown): boolean {
-  if (returned instanceof Error || (isRecord(returned) && returned.allowed === false)) return true;
-  const isMessage = (value: unknown) => typeof value === "string" || value instanceof Error;
-  return type === "validate" && (returned === false || [returned].flat().some(isMessage));
+  const edits = patch && { patchType: "JSONPatch", patch: Buffer.from(patch).toString("base64") };
+  return { allowed: true, ...edits, ...extras };
 }

@@ -1,15 +1,23 @@
-import { encodeJson } from "../client/encoding/encode.js";
 import { UsageError } from "../core/errors.js";
 import { isRecord, type JsonObject } from "../core/json.js";
 import { groupOf } from "../core/kind.js";
 import { checkOptions } from "../core/options.js";
 import { isResource } from "../resource/define-resource.js";
 import type { AnyResource } from "../resource/resource.js";
-import { crashFields, readReview, Refusal } from "./review.js";
+import { encodeExact } from "./exact-json.js";
+import { crashFields, readReview, Refusal, type Review } from "./review.js";
+import { Weight } from "./review-budget.js";
 import { type Answer, type Surroundings, Webhook } from "./webhook.js";
 
 /** One review holds a whole list. */
-const format = { kind: "ConversionReview", group: "apiextensions.k8s.io", maxMiB: 128 };
+const format = {
+  kind: "ConversionReview",
+  group: "apiextensions.k8s.io",
+  maxMiB: 128,
+  maxValues: 10_000_000,
+};
+/** Each object as it was parsed, and as it was converted. */
+const copies = 2;
 
 /** A webhook that converts between a resource's versions with the functions given to `withVersion`. */
 export function defineConverter(options: { readonly for: AnyResource }): Webhook {
@@ -23,22 +31,26 @@ export function defineConverter(options: { readonly for: AnyResource }): Webhook
   }
   const { convert } = resource;
   const name = `${resource.plural}.${groupOf(resource)}`;
-  return new Webhook(name, { type: "convert", resource }, (http, around) =>
-    convertAll(resource, convert, http, around),
-  );
+  return new Webhook(name, { type: "convert", resource }, async (http, around) => {
+    const weight = new Weight(copies);
+    try {
+      return await convertAll(resource, convert, await readReview(http, format, weight), around);
+    } finally {
+      weight.release();
+    }
+  });
 }
 
 async function convertAll(
   resource: AnyResource,
   convert: NonNullable<AnyResource["convert"]>,
-  http: Request,
+  review: Review | Refusal,
   { log }: Surroundings,
 ): Promise<Answer> {
   const refuse = ({ code, message }: Refusal) => {
     log.warn(message);
     return { response: new Response(message, { status: code }), crashed: false };
   };
-  const review = await readReview(http, format);
   if (review instanceof Refusal) return refuse(review);
   const { apiVersion, uid, request } = review;
   const { objects, desiredAPIVersion } = request;
@@ -48,7 +60,7 @@ async function convertAll(
     return refuse(new Refusal(400, `Malformed ConversionReview: expected ${wanted}.`));
   }
   const answer = (outcome: JsonObject, crashed: boolean) => {
-    const body = encodeJson("convert", { apiVersion, kind: format.kind, response: { uid, ...outcome } });
+    const body = encodeExact("convert", { apiVersion, kind: format.kind, response: { uid, ...outcome } });
     return { response: new Response(body, { headers: { "content-type": "application/json" } }), crashed };
   };
 

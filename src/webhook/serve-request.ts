@@ -1,12 +1,14 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { ignore } from "../core/async.js";
 import { toError } from "../core/errors.js";
+import type { Instruments } from "../core/instruments.js";
 import type { Surroundings, Webhook } from "./webhook.js";
 
 /** Carries one exchange between Node's server and a webhook. It never rejects. */
 export async function serveRequest(
   routes: ReadonlyMap<string, Webhook>,
   { client, log }: Surroundings,
+  instruments: Instruments | undefined,
   incoming: IncomingMessage,
   outgoing: ServerResponse,
 ): Promise<void> {
@@ -15,7 +17,7 @@ export async function serveRequest(
   if (incoming.method !== "POST") return void outgoing.writeHead(405, { allow: "POST" }).end("Use POST.");
 
   // Only known paths are counted, so a caller cannot invent metric labels.
-  const report = client?.instruments.webhookRequest?.(webhook.path);
+  const report = instruments?.webhookRequest?.(webhook.path);
   const hungUp = new AbortController();
   outgoing.once("close", () => {
     if (!outgoing.writableFinished) hungUp.abort(new Error("The API server stopped waiting."));

@@ -43,7 +43,7 @@ export function checkServerOptions(options: WebhookServerOptions): void {
     checkText("certificates.keyFile", certificates.keyFile);
     return;
   }
-  checkOptions(`${where}: certificates`, certificates, ["name", "namespace", "hosts"]);
+  checkOptions(`${where}: certificates`, certificates, ["name", "namespace", "hosts", "locate"]);
   const { name, namespace = "default", hosts = ["default"] } = certificates;
   checkText("certificates.name", name);
   checkText("certificates.namespace", namespace);

@@ -7,6 +7,7 @@ import { checkNamespaces } from "../cache/namespaces.js";
 import type { Client } from "../client/client.js";
 import { abortable, deferred, ignore, LinkedAbort, settlesWithin } from "../core/async.js";
 import { type Clock, systemClock } from "../core/clock.js";
+import type { Env } from "../core/env.js";
 import { toError, UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { type CallOptions, checkOptions } from "../core/options.js";
@@ -15,7 +16,6 @@ import { fromFiles, readClientCa } from "./certificates/files.js";
 import { issueCertificate } from "./certificates/issue.js";
 import { selfIssued } from "./certificates/self-issued.js";
 import type { CertificateSource, Serving } from "./certificates/source.js";
-import { injectables } from "./manifests.js";
 import { register, unregister } from "./register.js";
 import { serveRequest } from "./serve-request.js";
 import { checkServerOptions, type WebhookServerOptions } from "./server-options.js";
@@ -60,6 +60,8 @@ export class WebhookServer implements AsyncDisposable {
   readonly #answering = new Set<ServerResponse>();
   readonly #registered: { client: Client; name: string; settled: Promise<void> }[] = [];
   #around: Surroundings | undefined;
+  /** The clock, logger and instruments of the client that `listen` was given, if it was given one. */
+  #env: Env | undefined;
   #https: Server | undefined;
   #serving: Serving | undefined;
   #starting: Promise<void> | undefined;
@@ -84,7 +86,8 @@ export class WebhookServer implements AsyncDisposable {
   async listen(options: ListenOptions = {}): Promise<void> {
     checkOptions("webhookServer.listen", options, ["client", "log", "signal"]);
     if (this.#starting ?? this.#closed) throw new UsageError("A webhook server listens once. Make another.");
-    const { client, log = client?.logger ?? defaultLogger(), signal } = options;
+    this.#env = options.client?.env;
+    const { client, log = this.#env?.logger ?? defaultLogger(), signal } = options;
     this.#around = { client, log };
     try {
       await abortable((this.#starting = this.#start(this.#around)), signal);
@@ -138,7 +141,7 @@ export class WebhookServer implements AsyncDisposable {
   }
 
   get #clock(): Clock {
-    return this.#around?.client?.clock ?? systemClock;
+    return this.#env?.clock ?? systemClock;
   }
 
   async #start(around: Surroundings): Promise<void> {
@@ -148,7 +151,7 @@ export class WebhookServer implements AsyncDisposable {
     const https = createServer({ requestCert: Boolean(ca), requestTimeout: 60_000 }, (incoming, outgoing) => {
       this.#answering.add(outgoing);
       outgoing.once("close", () => this.#answering.delete(outgoing));
-      void serveRequest(this.#routes, around, incoming, outgoing);
+      void serveRequest(this.#routes, around, this.#env?.instruments, incoming, outgoing);
     });
     https.keepAliveTimeout = keepAliveMs;
     https.on("connection", (socket: Socket) => {
@@ -185,7 +188,7 @@ export class WebhookServer implements AsyncDisposable {
     }
     if ("certFile" in certificates) return fromFiles(certificates, this.#clock, log);
     if (!client) throw new UsageError("webhookServer.listen: self-issued certificates need { client }.");
-    return selfIssued(certificates, injectables(webhooks, certificates.name), client, log);
+    return selfIssued(certificates, webhooks, client, this.#clock, log);
   }
 
   async #close(): Promise<void> {

@@ -53,7 +53,7 @@ export class Webhook {
   /** Answers one review. Bad input and crashes become refusals, never rejections. */
   readonly handle = async (request: Request, options: HandleOptions = {}): Promise<Response> => {
     checkOptions(`Webhook "${this.name}": handle`, options, ["client", "log"]);
-    const { client, log = client?.logger ?? defaultLogger() } = options;
+    const { client, log = client?.env.logger ?? defaultLogger() } = options;
     return (await this.respond(request, { client, log: log.child({ webhook: this.name }) })).response;
   };
 }

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { after, before, test } from "node:test";
+import { after, before } from "node:test";
 import { defineController, defineKind, Manager } from "keelson";
 import { Secret } from "keelson/kinds";
 import { startCluster } from "keelson/testing";
 import { recordingLogger } from "../support/recording-logger.js";
 import { launchChromium } from "./chromium.js";
+import { pageTests } from "./pages.js";
 import { Shop, shops } from "./shop.js";
 
 const markup = '<img src="x"><b id="injected">bold</b>';
@@ -40,20 +41,7 @@ after(async () => {
   await cluster?.stop();
 });
 
-/** Every test also checks that the page logs no error and asks nobody but the inspector. */
-function onPage(name, fragment, body) {
-  test(name, async () => {
-    await using page = await browser.newPage({ viewport: { width: 1360, height: 800 } });
-    const problems = [];
-    page.setDefaultTimeout(60_000);
-    page.on("pageerror", (error) => problems.push(error.message));
-    page.on("console", (line) => line.type() === "error" && problems.push(line.text()));
-    page.on("request", (each) => each.url().startsWith(manager.urls.inspector) || problems.push(each.url()));
-    await page.goto(`${manager.urls.inspector}/#${fragment}`);
-    await body(page, (selector, hasText) => page.locator(selector, { hasText }).first().waitFor(), problems);
-    assert.deepEqual(problems, []);
-  });
-}
+const onPage = pageTests(() => ({ browser, url: manager.urls.inspector }));
 
 onPage(
   "trouble comes first, and is told without Secret values",
@@ -88,6 +76,8 @@ onPage("the keyboard searches, chooses and clears", "", async (page, see) => {
   await see('[aria-selected="true"]', "branch-202");
   assert.equal(await page.locator(":focus").getAttribute("aria-activedescendant"), "row-2");
   await page.keyboard.press("Escape");
+  await see("#counts", "110 settled");
+  await page.locator("#row-0").click();
   await see("#more", "100 of 113");
   await page.getByRole("button", { name: "Show more" }).press("Enter");
   await see("#row-112", "branch-209");

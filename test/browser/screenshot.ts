@@ -59,6 +59,7 @@ for (const [name, colorScheme, width, key] of [
   ["inspector", "light", 1360, "checkout"],
   ["dark", "dark", 1360, "search"],
   ["narrow", "light", 820, "storefront"],
+  ["phone", "light", 390, "checkout"],
 ]) {
   const page = await browser.newPage({ colorScheme, viewport: { width, height: 800 } });
   await page.goto(`${manager.urls.inspector}/#controller=shop&key=prod/${key}`);

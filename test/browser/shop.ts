@@ -13,6 +13,7 @@ export const Shop = defineResource({
     replicas: z.int().default(1),
     fails: z.string().optional(),
     refuses: z.string().optional(),
+    wraps: z.boolean().optional(),
   }),
   status: z.object({}),
 });
@@ -33,6 +34,10 @@ export const shops = defineController({
       data: { replicas: String(spec.replicas) },
     });
     await ctx.apply(Service, { metadata: { name }, spec: { clusterIP: "None", ports: [{ port: 80 }] } });
+    if (spec.wraps) {
+      const cause = new Error(`No login with ${atob(secret.data.PASSWORD)}`);
+      throw new AggregateError([new Error("The till is down", { cause })], "Cannot open");
+    }
     if (spec.fails) throw new Error(spec.fails.replace("$PASSWORD", atob(secret.data.PASSWORD)));
     ctx.setCondition("Ready", true, "Serving");
   },

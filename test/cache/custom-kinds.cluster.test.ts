@@ -3,7 +3,7 @@ import { CustomResourceDefinition } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { installCrds } from "../../src/testing/control-plane/install-crds.js";
 import { useCluster } from "../support/cluster.js";
-import { cacheBehindRelay, hurried, listen, names } from "./support.js";
+import { cacheBehindRelay, hurried, listen, names, WatchedClock } from "./support.js";
 
 const cluster = useCluster();
 
@@ -106,4 +106,25 @@ test("a stray 404 does not empty the cache", async () => {
   await expect.poll(() => stray.hits).toBe(10);
   await expect.poll(() => cache.sharedInformers[0].health.state).toBe("watching");
   expect(heard).toEqual(["add default initial"]);
+});
+
+test("verdicts that a kind is missing do not add up across lists", async () => {
+  const group = "blips.cache.example.com";
+  const { type, install } = widgets(group);
+  await install("one");
+  const clock = new WatchedClock({ hurries: (ms) => ms < 1000 });
+  const { cache, relay } = await cacheBehindRelay(cluster, { clock });
+  const heard = listen(cache.informer(defineKind({ ...type, plural: "widgets", scope: "Namespaced" })));
+  const [shared] = cache.sharedInformers;
+  for (let blips = 0; blips < 3; blips++) {
+    await expect.poll(() => shared.health.state).toBe("watching");
+    const lift = relay.fail({ when: ({ path }) => path.includes(group) }, 404);
+    relay.cutWatches();
+    await expect.poll(() => shared.health.state).toBe("missing");
+    lift();
+    // A new Lease asks for a list, which comes before discovery is asked again.
+    await clock.advance(1);
+    await shared.catchUp(clock.now(), new AbortController().signal);
+  }
+  expect(heard).toEqual(["add one initial"]);
 });

@@ -55,9 +55,13 @@ export function hurried(realMs = 10) {
   return new WatchedClock({ hurries, realMs, random: () => 0.37 });
 }
 
-/** A cache behind a relay, closed with the test. */
-export async function cacheBehindRelay(cluster, { http2 = true, clock, cacheOptions, derive } = {}) {
+/**
+ * A cache behind a relay, closed with the test. Whether a server can stream lists depends on its etcd, so the relay
+ * refuses them, as a server without the feature does, unless the test asks for `streams`.
+ */
+export async function cacheBehindRelay(cluster, { http2 = true, clock, cacheOptions, derive, streams } = {}) {
   const relay = await startRelay(cluster.config, { http2 });
+  if (!streams) relay.fail(streamedLists, 422);
   const log = recordingLogger();
   const root = new Client({ config: relay.config, logger: log, clock });
   const client = derive ? root.derive(derive) : root;

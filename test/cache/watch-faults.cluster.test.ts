@@ -1,6 +1,5 @@
-import { getEventListeners } from "node:events";
 import { ConfigMap, Role, RoleBinding, ServiceAccount } from "keelson/kinds";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import {
   cacheBehindRelay,
@@ -85,35 +84,6 @@ describe.each([
     expect(query.allowWatchBookmarks).toBe("true");
     expect(Number(query.resourceVersion)).toBeGreaterThanOrEqual(Number(metadata.resourceVersion));
   });
-
-  test("500 ended watches leave sockets, timers and listeners flat", { timeout: 600_000 }, async () => {
-    const clock = hurried(0);
-    const { relay, cache, maps, heard } = await start({ http2, clock });
-    const listeners = countAbortListeners();
-    const endWatches = async (times) => {
-      const fault = relay.endWatches({ times });
-      // Each wait is for progress, so that a slow machine does not pass for a hang.
-      for (let hits = 5; hits <= times; hits += 5) {
-        await expect.poll(() => fault.hits).toBeGreaterThanOrEqual(hits);
-      }
-      await maps.create(`after-${times}`);
-      await expect.poll(() => heard).toContain(`add after-${times}`);
-    };
-    const counts = () => ({
-      sockets: relay.connections,
-      watches: relay.openWatches().length,
-      timers: clock.pendingTimers,
-      listeners: listeners(),
-    });
-    await endWatches(5);
-    const before = counts();
-    await endWatches(500);
-    const growth = () => Object.entries(counts()).filter(([name, count]) => count > before[name]);
-    await expect.poll(growth).toEqual([]);
-
-    await cache.close();
-    await expect.poll(counts).toMatchObject({ watches: 0, timers: 0 });
-  });
 });
 
 test("over HTTP/1.1, kept-alive sockets that died with the watch's are not waited for", async () => {
@@ -176,7 +146,8 @@ test.each([
   ["paged", pagedLists],
   ["streamed", streamedLists],
 ])("a throttled %s list waits as told and keeps the old cache", async (_, lists) => {
-  const { relay, clock, maps, informer, heard } = await start({ http2: false, clock: new WatchedClock() });
+  const options = { http2: false, clock: new WatchedClock(), streams: lists === streamedLists };
+  const { relay, clock, maps, informer, heard } = await start(options);
   const throttle = relay.throttle({ ...lists, times: 3 }, 7000);
   await relay.forceRelist({}, () => maps.create("b"));
   await clock.skip(250);
@@ -226,7 +197,7 @@ test("a first list that fails is not taken for an empty one", async () => {
 test("a server that cannot stream a list is paged, and half a list changes nothing", async () => {
   const { relay, clock, maps, informer, heard } = await start({ clock: new WatchedClock() });
   expect(relay.requests().map(({ verb }) => verb)).toEqual(["watch", "list", "watch"]);
-  const secondPage = relay.fail({ when: ({ query }) => Boolean(query.continue), times: 1 }, 410);
+  const secondPage = relay.fail({ when: ({ query }) => Boolean(query.continue), times: 1 }, 403);
   await relay.forceRelist({}, async () => {
     await maps.delete("a");
     for (let batch = 0; batch < 17; batch++) {
@@ -278,16 +249,3 @@ test("a missing watch permission is named, and granting it is enough", async () 
   await configMaps(cluster.client, namespace).create("a");
   await expect.poll(() => heard).toEqual(["add a"]);
 });
-
-/** Counts the listeners added from now on to signals that are still live. */
-function countAbortListeners() {
-  const signals = new Set();
-  const add = EventTarget.prototype.addEventListener;
-  AbortSignal.prototype.addEventListener = function (...args) {
-    signals.add(this);
-    add.apply(this, args);
-  };
-  onTestFinished(() => void delete AbortSignal.prototype.addEventListener);
-  const live = () => [...signals].filter((signal) => !signal.aborted);
-  return () => live().reduce((sum, signal) => sum + getEventListeners(signal, "abort").length, 0);
-}

@@ -8,14 +8,17 @@ import { root, start, temporaryFolder } from "./support.js";
 
 let built: string;
 
-beforeAll(async () => {
-  built = await mkdtemp(join(tmpdir(), "keelson-built-"));
-  bundle(join(built, "dist"));
-  for (const name of ["package.json", "templates"])
-    await cp(join(root, name), join(built, name), { recursive: true });
-  await symlink(join(root, "node_modules"), join(built, "node_modules"));
-});
-afterAll(() => rm(built, { recursive: true, force: true }));
+/** Call it at the top of a file that uses the functions below. */
+export function useBuild() {
+  beforeAll(async () => {
+    built = await mkdtemp(join(tmpdir(), "keelson-built-"));
+    bundle(join(built, "dist"));
+    for (const name of ["package.json", "templates"])
+      await cp(join(root, name), join(built, name), { recursive: true });
+    await symlink(join(root, "node_modules"), join(built, "node_modules"));
+  });
+  afterAll(() => rm(built, { recursive: true, force: true }));
+}
 
 export function startKeelson(args: string[], options?: Parameters<typeof start>[2]) {
   return start(process.execPath, [join(built, "dist/cli/bin.js"), ...args], options);

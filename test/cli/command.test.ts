@@ -2,10 +2,23 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WebApp } from "../../examples/webapp/operator.js";
-import { keelson, project } from "./built.js";
+import { keelson, project, useBuild } from "./built.js";
 import { objectsIn, root, temporaryFolder } from "./support.js";
 
-const commands = ["init", "dev", "run", "manifests", "types", "endpointslices", "why"];
+useBuild();
+
+const commands = [
+  "init",
+  "dev",
+  "run",
+  "manifests",
+  "plan",
+  "migrate",
+  "docs",
+  "types",
+  "endpointslices",
+  "why",
+];
 const noStack = expect.not.stringMatching(/^\s+at /m);
 
 describe("arguments", () => {
@@ -30,6 +43,10 @@ describe("arguments", () => {
     [["run", "--metrics-port", "http"], /whole number from 0 to 65535/],
     [["dev", "--context", ""], /It is empty/],
     [["manifests", "-n", "a\nkind: Secret"], /A namespace has/],
+    [["manifests", "--format", "helm"], /needs --out/],
+    [["manifests", "--out", "chart"], /needs --format/],
+    [["manifests", "--format", "helm", "--out", "chart", "--member"], /for the home cluster/],
+    [["manifests", "--only-crds", "--no-crds"], /cannot be used with/],
     [["types"], /name files or folders/],
   ])("%j is refused with exit code 2", async ([args, message]) => {
     const { code, stdout, stderr } = await keelson(args);
@@ -91,11 +108,19 @@ test("init names the project after its folder, and gives it this keelson", async
   const cwd = await temporaryFolder();
   expect((await keelson(["init", "My Shop", "--group", "shop.test"], { cwd })).code).toBe(0);
   const read = (path) => readFile(join(cwd, "My Shop", path), "utf8");
-  const { name, dependencies } = JSON.parse(await read("package.json"));
+  const { name, dependencies, scripts } = JSON.parse(await read("package.json"));
   expect(name).toBe("my-shop");
   expect(await read(dependencies.keelson.replace("file:", ""))).not.toBe("");
   expect(await read("src/operator.ts")).toContain('group: "shop.test"');
   expect(await read(".gitignore")).toContain("node_modules");
+
+  const [workflow] = objectsIn(await read(".github/workflows/ci.yml"));
+  const commands = workflow.jobs.check.steps.map(({ run }) => run).join("\n");
+  const used = [...commands.matchAll(/^npm (?:run (\w+)|(test))/gm)].map(
+    ([, script, test]) => script ?? test,
+  );
+  expect(used).toEqual(expect.arrayContaining(["test", "chart"]));
+  expect(Object.keys(scripts)).toEqual(expect.arrayContaining(used));
 });
 
 test("init overwrites nothing", async () => {

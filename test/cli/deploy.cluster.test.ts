@@ -15,7 +15,7 @@ import {
   ValidatingWebhookConfiguration,
 } from "keelson/kinds";
 import { defineConverter, defineMutator } from "keelson/webhook";
-import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
 import { pretendWorkloads } from "../../examples/webapp/pretend-workloads.js";
@@ -23,13 +23,12 @@ import { takeTour } from "../../examples/webapp/steps.js";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { printYaml } from "../../src/cli/manifests/yaml.js";
 import { useCluster } from "../support/cluster.js";
-import { keelson, project, startKeelson } from "./built.js";
+import { keelson, project, startKeelson, useBuild } from "./built.js";
 import { apply, deploy, deployParts, kindOf, runAs } from "./deploy.js";
 import { objectsIn, operatorOf, root, start, temporaryFolder } from "./support.js";
 
+useBuild();
 const cluster = useCluster();
-// The admission plugin learns of a new CRD only every 30 s, so this comes first and the test that needs it last.
-beforeAll(() => cluster.install(WebApp));
 const kubectl = (args: string[], input: string) =>
   start(cluster.kubectl, ["--kubeconfig", cluster.kubeconfigPath, ...args], { input }).ended;
 

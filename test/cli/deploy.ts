@@ -15,16 +15,25 @@ export function apply(cluster, object, options = {}) {
 export async function deploy(cluster, objects, namespace: string) {
   for (const object of objects)
     await apply(cluster, object, { dryRun: !/Role|ServiceAccount/.test(object.kind) });
-  const { name } = objects.find(({ kind }) => kind === "Deployment").metadata;
+  const { name } = (
+    objects.find(({ kind }) => kind === "Deployment") ?? objects.find(({ kind }) => kind === "ServiceAccount")
+  ).metadata;
   const request = { metadata: { namespace, name }, spec: {} };
   const { token } = (await cluster.client.create(ServiceAccount, request, { subresource: "token" })).status;
-  const config = { ...cluster.config, namespace, user: { token } };
+  await untilBound(cluster, objects);
+  return { ...cluster.config, namespace, user: { token } };
+}
 
-  // The authorizer learns of roles and bindings a moment after they are stored.
+/** The authorizer learns of roles and bindings a moment after they are stored. */
+export async function untilBound(cluster, objects) {
   const Review = defineKind({ apiVersion: "authorization.k8s.io/v1", kind: "SubjectAccessReview" });
-  for (const [at, binding] of objects.entries()) {
-    if (!binding.roleRef) continue;
-    const [{ apiGroups, resources, verbs, resourceNames }] = objects[at - 1].rules;
+  for (const binding of objects.filter(({ roleRef }) => roleRef)) {
+    const [{ apiGroups, resources, verbs, resourceNames }] = objects.find(
+      ({ kind, metadata }) =>
+        kind === binding.roleRef.kind &&
+        metadata.name === binding.roleRef.name &&
+        metadata.namespace === binding.metadata.namespace,
+    ).rules;
     const [resource, subresource] = resources[0].split("/");
     const resourceAttributes = {
       namespace: binding.metadata.namespace,
@@ -38,7 +47,6 @@ export async function deploy(cluster, objects, namespace: string) {
     const ask = () => cluster.client.create(Review, { metadata: {}, spec: { user, resourceAttributes } });
     await expect.poll(async () => (await ask()).status.allowed).toBe(true);
   }
-  return config;
 }
 
 /** The same for a module with these controllers, and these flags of `keelson manifests`. */

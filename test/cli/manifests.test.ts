@@ -1,10 +1,13 @@
+import jsonPatch from "fast-json-patch";
 import { defineController, defineKind } from "keelson";
-import { ConfigMap, Deployment, Node, Pod, Secret } from "keelson/kinds";
+import { ConfigMap, CustomResourceDefinition, Deployment, Node, Pod, Secret } from "keelson/kinds";
 import { defineValidator } from "keelson/webhook";
 import { expect, test } from "vitest";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
+import { locationAmong } from "../../src/cli/manifests/certificates.js";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { managerOptionsFor } from "../../src/cli/operator/settings.js";
+import { complaintAbout, injections } from "../../src/webhook/certificates/inject.js";
 import { operatorOf } from "./support.js";
 
 const reconcile = () => {};
@@ -153,6 +156,65 @@ test("--host moves the ports that the module chose, and opens none", () => {
   expect([options.metrics, options.health]).toEqual([{ port: 1, host: "::1" }, undefined]);
 });
 
+test("secure metrics get the two reviews, and their flags keep the module's certificate", async () => {
+  const reviews = ["demo * subjectaccessreviews: create", "demo * tokenreviews: create"];
+  const secure = { certFile: "a", keyFile: "b" };
+  const options = { metrics: { port: 1, secure } };
+  expect(await granted({}, { metricsSecure: true, leaderElection: false })).toEqual(reviews);
+  expect(await granted({ options }, { leaderElection: false })).toEqual(reviews);
+
+  const secureWith = (options, flags) => managerOptionsFor({ name: "a", options }, flags).metrics.secure;
+  expect(secureWith({}, { metricsPort: 1, metricsSecure: true })).toBe(true);
+  expect(secureWith(options, { metricsSecure: true })).toEqual(secure);
+  expect(secureWith(options, { metricsCertDir: "/c" })).toEqual({
+    certFile: "/c/tls.crt",
+    keyFile: "/c/tls.key",
+  });
+  expect(() => secureWith({}, { metricsSecure: true })).toThrow("needs --metrics-port");
+});
+
+test("--only-crds and --no-crds divide the objects between them", async () => {
+  const print = (flags) => manifestsFor(operatorOf({ resources: [WebApp], parts: [webapp] }), flags);
+  const [crds, rest] = [await print({ onlyCrds: true }), await print({ crds: false })];
+  expect(crds).toMatchObject([{ kind: "CustomResourceDefinition" }]);
+  expect(new Set([...crds, ...rest])).toEqual(new Set(await print({})));
+});
+
+test.for([
+  ["ops", ["demo-webhooks.ops", "a-demo-webhooks.ops"], ["demo-webhooks"], undefined],
+  ["ops", ["other", "demo-webhooks.demo-system"], ["demo-webhooks"], undefined],
+  ["ops", ["a-demo-webhooks.demo-system-b"], ["a-demo-webhooks-b"], "a-demo-webhooks-b"],
+  ["ops", ["a-demo-webhooks.x-b"], ["a-demo-webhooks-b", "a-demo-webhooks"], undefined],
+  ["demo-system-2", ["demo-webhooks.demo-system-2"], ["demo-webhooks", "demo-webhooks-2"], undefined],
+])(
+  "in %s, an operator that may write the Secrets %j serves %j",
+  ([namespace, secrets, services, renamed]) => {
+    const { hosts, renaming } = locationAmong(secrets, { name: "demo", namespace });
+    expect([hosts, renaming?.to]).toEqual([services.map((each) => `${each}.${namespace}.svc`), renamed]);
+  },
+);
+
+test("a CRD follows its renamed Service, and one that names another Service is reported", () => {
+  const hosts = ["a-demo-webhooks.ops.svc"];
+  const renaming = { from: "demo-webhooks", to: "a-demo-webhooks" };
+  const naming = (name) => ({
+    kind: CustomResourceDefinition,
+    name: "things.a.test",
+    object: { spec: { conversion: { webhook: { clientConfig: { service: { name, namespace: "ops" } } } } } },
+  });
+  const crd = naming("demo-webhooks");
+  expect(complaintAbout(crd, hosts, renaming)).toContain(
+    "Pointing the CustomResourceDefinition things.a.test at",
+  );
+  jsonPatch.applyPatch(crd.object, injections(crd, "CA", renaming), true);
+  expect(crd.object.spec.conversion.webhook.clientConfig).toEqual({
+    caBundle: btoa("CA"),
+    service: { name: "a-demo-webhooks", namespace: "ops" },
+  });
+  expect([injections(crd, "CA", renaming), complaintAbout(crd, hosts, renaming)]).toEqual([[], undefined]);
+  expect(complaintAbout(naming("other"), hosts, renaming)).toContain("will fail, as it names other.ops.svc");
+});
+
 test("the order of declarations does not change the output", async () => {
   const one = defineController({ name: "one", for: Pod, reads: [Secret, ConfigMap], reconcile });
   const two = defineController({ name: "two", for: Deployment, owns: [Secret], reconcile });
@@ -174,4 +236,53 @@ test("what cannot be known or would be unsafe is refused", async () => {
   await expect(granted(forKind({ plural: "mice" }), { namespace: "ops" })).rejects.toThrow(/whose scope/);
   await expect(granted({}, { leaderElection: false, replicas: 2 })).rejects.toThrow(/would fight/);
   await expect(granted({ setup: ({ client }) => client.list(Pod) })).rejects.toThrow(/setup must not call/);
+});
+
+test("a fleet's rights and CRDs are divided between home and its members", async () => {
+  const permissions = [{ resource: Pod, subresource: "log", verbs: ["get"] }];
+  const parts = [
+    defineController({
+      name: "hub",
+      for: ConfigMap,
+      fleet: { owns: [Deployment], reads: [Node], permissions },
+      reconcile,
+    }),
+    defineController({
+      name: "there",
+      for: WebApp,
+      runsIn: "fleet",
+      home: { reads: [Pod], permissions },
+      reconcile,
+    }),
+  ];
+  const fleet = { secrets: { namespace: "clusters", labels: "a=b" }, namespace: "apps" };
+  const operator = { parts, resources: [WebApp], options: { fleet } };
+  const flags = { namespace: "ops", leaderElection: false };
+  expect(await granted(operator, flags)).toEqual([
+    "demo * namespaces=kube-system: get",
+    "demo clusters secrets: list,watch",
+    "demo ops configmaps/status: patch",
+    "demo ops configmaps: get,list,patch,update,watch",
+    "demo ops events: create,patch",
+    "demo ops pods/log: get",
+    "demo ops pods: list,watch",
+  ]);
+  expect(await granted(operator, { ...flags, member: true })).toEqual([
+    "demo-member * nodes: list,watch",
+    "demo-member apps deployments: create,delete,get,list,patch,update,watch",
+    "demo-member apps events: create,patch",
+    "demo-member apps pods/log: get",
+    "demo-member apps webapps/status: patch",
+    "demo-member apps webapps: get,list,patch,update,watch",
+  ]);
+  const named = { ...operator, options: { fleet: { ...fleet, home: "hub" } } };
+  expect((await granted(named, flags)).join()).not.toContain("kube-system");
+
+  const kinds = async (member) =>
+    (await manifestsFor(operatorOf(operator), { member })).map(({ kind }) => kind);
+  expect(await kinds(false)).not.toContain("CustomResourceDefinition");
+  expect((await kinds(true)).join()).toBe(
+    "Namespace,CustomResourceDefinition,ServiceAccount,ClusterRole,ClusterRoleBinding,Role,RoleBinding",
+  );
+  await expect(manifestsFor(operatorOf({}), { member: true })).rejects.toThrow("with a fleet");
 });

@@ -4,10 +4,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { manifestsFor } from "../../src/cli/manifests/manifests.js";
 import { issueCertificate } from "../../src/webhook/certificates/issue.js";
 import { useCluster } from "../support/cluster.js";
-import { project, startKeelson } from "./built.js";
+import { project, startKeelson, useBuild } from "./built.js";
 import { apply } from "./deploy.js";
 import { operatorOf } from "./support.js";
 
+useBuild();
 const cluster = useCluster();
 
 test("run works through its shards and serves a certificate from files, and is spared by its own webhooks", async () => {
@@ -70,4 +71,15 @@ test("run works through its shards and serves a certificate from files, and is s
 
   expect((await run.stop()).code).toBe(0);
   expect(await holders()).toEqual([]);
+});
+
+// Any other process would die of the signal. The first in a container would lose it, so a handler must be there.
+test.for([
+  ["its module is imported", "console.error('waiting'); await new Promise(() => {});"],
+  ["setup runs", "export const setup = () => (console.error('waiting'), new Promise(() => {}));"],
+])("run ends in order on a SIGTERM while %s", async ([, source]) => {
+  const cwd = await project({ "operator.ts": `setInterval(() => {}, 1000); ${source}` });
+  const run = startKeelson(["run", "--kubeconfig", cluster.kubeconfigPath], { cwd });
+  await run.says(/waiting/);
+  expect((await run.stop()).code).toBe(0);
 });

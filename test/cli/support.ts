@@ -58,6 +58,14 @@ export function objectsIn(yaml: string) {
 
 /** As if a module with these exports had been loaded. */
 export function operatorOf(given: object) {
-  const nothing = { resources: [], parts: [], webhooks: [], permissions: [], options: {}, setup: undefined };
-  return { name: "demo", version: "1.2.3", ...nothing, ...given };
+  const nothing = {
+    args: [],
+    resources: [],
+    parts: [],
+    webhooks: [],
+    permissions: [],
+    options: {},
+    setup: undefined,
+  };
+  return { name: "demo", version: "1.2.3", args: [], ...nothing, ...given };
 }

@@ -39,6 +39,22 @@ const fromText = (stdin, more = {}) => generateTypes({ paths: ["-"], stdin, ...m
 const fromCrds = (...crds) => fromText(JSON.stringify(crds));
 const namesIn = ({ exports }) => exports.map(({ name }) => name);
 
+/** What the compiler says of a generated module and a file that uses it. */
+async function complaintsAbout(generated, use) {
+  // Checking against the core alone keeps the rest of the package out of this compilation.
+  const core = ["kind", "object"].map(
+    (name) => `export * from ${JSON.stringify(`${root}src/core/${name}.js`)};`,
+  );
+  const folder = await folderWith({
+    "package.json": '{ "type": "module" }',
+    "keelson.ts": core.join("\n"),
+    "generated.ts": generated,
+    "use.ts": use,
+  });
+  const files = ["generated.ts", "use.ts"].map((name) => join(folder, name));
+  return compile(files, { types: [], paths: { keelson: [join(folder, "keelson.ts")] } });
+}
+
 test("the module compiles, and its types are those of the schema", async () => {
   const spec = {
     type: "object",
@@ -62,10 +78,7 @@ test("the module compiles, and its types are those of the schema", async () => {
   };
   const awkward = ["ObjectMeta", "class", "Record", "Object", "my-kind"].map((kind) => crd({ kind }));
   const { source } = await fromCrds(crd({ spec }), ...awkward);
-  const folder = await folderWith({
-    "package.json": '{ "type": "module" }',
-    "generated.ts": source,
-    "use.ts": `
+  const use = `
       import type { InputOf, ObjectOf } from "keelson";
       import { Widget } from "./generated.js";
       declare const read: ObjectOf<typeof Widget>;
@@ -82,16 +95,44 @@ test("the module compiles, and its types are those of the schema", async () => {
       // @ts-expect-error The size is required.
       const spec: Widget["spec"] = { mode: "a" };
       // @ts-expect-error Readonly.
-      whole.spec.size = 2;`,
-  });
-  // Checking against the core alone keeps the rest of the package out of this compilation.
-  const core = ["kind", "object"].map(
-    (name) => `export * from ${JSON.stringify(`${root}src/core/${name}.js`)};`,
-  );
-  await writeFile(join(folder, "keelson.ts"), core.join("\n"));
-  const files = ["generated.ts", "use.ts"].map((name) => join(folder, name));
+      whole.spec.size = 2;`;
+  expect(await complaintsAbout(source, use)).toEqual([]);
+});
 
-  expect(compile(files, { types: [], paths: { keelson: [join(folder, "keelson.ts")] } })).toEqual([]);
+test("a required field with a default is optional to write and present to read, at every depth", async () => {
+  const sized = {
+    type: "object",
+    required: ["name", "size"],
+    properties: { name: { type: "string" }, size: { type: "integer", default: 0 } },
+  };
+  const spec = {
+    type: "object",
+    required: ["mode", "one", "list", "map", "inner"],
+    properties: {
+      mode: { type: "string", enum: ["a", "b"], default: "a" },
+      one: sized,
+      list: { type: "array", items: sized },
+      map: { type: "object", additionalProperties: sized },
+      inner: { ...sized, "x-kubernetes-embedded-resource": true },
+    },
+  };
+  const { source } = await fromCrds(
+    crd({ spec }),
+    crd({ kind: "Kind", spec: { ...sized, default: { name: "a" } } }),
+  );
+  const use = `
+      import type { InputOf, ObjectOf } from "keelson";
+      import { Kind, Widget } from "./generated.js";
+      const [metadata, named] = [{}, { name: "a" }];
+      const spec = { one: named, list: [named], map: { a: named }, inner: named };
+      const written: [InputOf<typeof Widget>, InputOf<typeof Kind>] = [{ metadata, spec }, { metadata }];
+      declare const read: ObjectOf<typeof Widget>;
+      const { mode, one, list, map, inner } = read.spec;
+      const present: ["a" | "b", ...number[]] = [mode, one.size, list[0]!.size, map.a!.size, inner.size];
+      const again: [Widget, InputOf<typeof Widget>, "example.com/v1", "Widget"] = [read, read, Widget.apiVersion, Widget.kind];
+      // @ts-expect-error The name has no default.
+      const nameless: InputOf<typeof Widget> = { metadata, spec: { ...spec, list: [{}] } };`;
+  expect(await complaintsAbout(source, use)).toEqual([]);
 });
 
 test("no description, enum value or property name breaks out of the code", async () => {
@@ -147,6 +188,11 @@ describe("the same CRD gives the same module", async () => {
       "with merge keys and yes": `base: &base { group: example.com }\n${text
         .replace("group: example.com", "<<: *base")
         .replace("served: true", "served: yes")}`,
+      "with a merge that overrides a key": text.replace(
+        "group: example.com",
+        "group: other.io\n  <<: { group: example.com }",
+      ),
+      "with directives": `%YAML 1.1\n---\n${stringify(other)}...\n%YAML 1.1\n---\n${text}`,
       "with a quoted text that is not indented": text.replace("metadata:", "note: 'one\ntwo'\nmetadata:"),
     }),
   )("%s", async (_, content) => {
@@ -206,6 +252,8 @@ test.each([
   ["a:\n\tb: 1", "not tabs"],
   [`// Widgets\n${JSON.stringify(crd())}`, "starts with //"],
   ["a: *missing", "an alias"],
+  ["a: 1\n---\nb: 2\n---\nc: d: e\n", /^standard input:5:4: /],
+  [`${"[".repeat(300)}${"]".repeat(300)}`, "nested over 200 deep"],
   ["&a [*a]", /alias|nested over/],
   [JSON.stringify(crd({ kind: 'A"; b' })), 'the CRD "things.example.com" is not valid: kind is'],
   [JSON.stringify(crd({ versions: [] })), "needs a list in spec.versions"],

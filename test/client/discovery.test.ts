@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { KindNotServedError, NotFoundError } from "../../src/core/errors.js";
 import { defineKind } from "../../src/core/kind.js";
 import { ManualClock } from "../support/manual-clock.js";
@@ -33,7 +33,8 @@ async function setUp(overrides = {}) {
     ...overrides,
   };
   const server = await serve(({ url }, response) => {
-    if (documents[url]) answer(response, 200, documents[url]);
+    if (typeof documents[url] === "function") documents[url](response);
+    else if (documents[url]) answer(response, 200, documents[url]);
     else if (url.includes("down.example")) refuse(response, 503);
     else response.writeHead(404).end("404 page not found");
   });
@@ -108,4 +109,48 @@ test("a 404 that is not the API server's word on the object is not taken for abs
   const { client } = await setUp();
   await expect(client.get(Thing, "a")).rejects.toThrow(NotFoundError);
   await expect(client.delete(Thing, "a")).rejects.toThrow(NotFoundError);
+});
+
+describe("of two resources for one kind, as OpenShift has for Template", () => {
+  const Template = defineKind({ apiVersion: "test.example/v1", kind: "Template" });
+  const verbs = { processedtemplates: ["create"], templates: ["create", "get", "list", "watch"] };
+  const legacy = Object.keys(verbs).map((name) => resource("Template", { name, verbs: verbs[name] }));
+  const aggregated = Object.keys(verbs).map((name) => ({
+    resource: name,
+    responseKind: { kind: "Template" },
+    scope: "Namespaced",
+    verbs: verbs[name],
+  }));
+  const documents = {
+    "/apis/test.example/v1": { groupVersion: "test.example/v1", resources: legacy },
+    "/apis/test.example/v1/processedtemplates?limit=500": (response) => refuse(response, 405),
+    "/apis/test.example/v1/templates?limit=500": { metadata: {}, items: [] },
+  };
+
+  test("calls use the one that can be listed", async () => {
+    const { client } = await setUp(documents);
+    // The second call finds the document cached.
+    for (let call = 0; call < 2; call++) expect(await client.list(Template)).toEqual([]);
+  });
+
+  test.each([
+    ["legacy", {}],
+    [
+      "aggregated",
+      {
+        "/apis": {
+          kind: "APIGroupDiscoveryList",
+          items: [
+            { metadata: { name: "test.example" }, versions: [{ version: "v1", resources: aggregated }] },
+          ],
+        },
+      },
+    ],
+  ])("the %s documents give that one, unless the other is named", async (_, root) => {
+    const { discovery } = await setUp({ ...documents, ...root });
+    expect((await discovery.kindFor("Template")).plural).toBe("templates");
+    const other = await discovery.kindFor("processedtemplates");
+    expect(other.plural).toBe("processedtemplates");
+    expect((await discovery.resolve(other)).verbs).toEqual(["create"]);
+  });
 });

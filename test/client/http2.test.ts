@@ -1,5 +1,6 @@
+import { once } from "node:events";
 import { constants } from "node:http2";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { ConnectionError } from "../../src/client/client.js";
 import { ManualClock } from "../support/manual-clock.js";
 import {
@@ -108,6 +109,44 @@ test("a quiet peer is pinged and kept, however long our own event loop stalls", 
   expect((await events.next()).value.type).toBe("MODIFIED");
   await clock.advance(12_000);
   await expect.poll(pings).toBe(2);
+});
+
+describe("a quiet watch after a graceful GOAWAY", () => {
+  async function afterGoaway() {
+    let stream;
+    const rig = await throughBlackHole((_, response) => (stream = openWatch(response)));
+    const events = await started(rig.client.watch(Thing));
+    const { session } = stream.stream;
+    session.goaway();
+    // The client answers with a GOAWAY of its own.
+    await once(session, "goaway");
+    const [toClient] = rig.hole.sockets;
+    /** The server sends nothing unasked, so any byte from it acknowledges a probe. */
+    const passQuietly = async () => {
+      const before = toClient.bytesWritten;
+      await rig.clock.advance(12_000);
+      await expect
+        .poll(() => toClient.bytesWritten, { interval: 2, timeout: 10_000 })
+        .toBeGreaterThan(before);
+    };
+    return { ...rig, stream, events, passQuietly };
+  }
+
+  test("stays open", async () => {
+    const { stream, events, passQuietly } = await afterGoaway();
+    // That is more probes than Node lets go unacknowledged.
+    for (let round = 0; round < 12; round++) await passQuietly();
+    stream.write(eventLine("MODIFIED", thing()));
+    expect((await events.next()).value.type).toBe("MODIFIED");
+  });
+
+  test("is still given up within 25 s of its peer's death", async () => {
+    const { hole, clock, events } = await afterGoaway();
+    const next = failure(events.next());
+    hole.swallow();
+    await clock.advance(25_000);
+    expect((await next).message).toMatch(/stopped answering pings/);
+  });
 });
 
 test("a series of short requests also gets off a dead connection", async () => {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { LineSplitter } from "../../src/client/encoding/body.js";
-import { encodeJson } from "../../src/client/encoding/encode.js";
+import { encodeJson } from "../../src/core/json-encoding.js";
 import { RateLimiter } from "../../src/client/call/rate-limiter.js";
 import { ManualClock } from "../support/manual-clock.js";
 

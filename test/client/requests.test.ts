@@ -114,7 +114,7 @@ describe("retries", () => {
     expect(server.requests).toHaveLength(12);
   });
 
-  test("list starts again when its continue token expires, and pages does not", async () => {
+  test("list starts again, unpaged, when its continue token expires, and pages does not", async () => {
     const server = await serve((request, response, count) => {
       if (request.url.includes("continue=")) return refuse(response, 410);
       answer(response, 200, {

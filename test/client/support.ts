@@ -68,7 +68,7 @@ export async function refusingPort() {
 }
 
 /** A scripted server, for what a real one cannot be made to do. The handler also gets the request's number. */
-export async function serve(handler, { protocol = "h2", ...options } = {}) {
+export async function serve(handler, { protocol = "h2", host = "127.0.0.1", ...options } = {}) {
   const requests = [];
   const onRequest = (request, response) => {
     requests.push(request);
@@ -77,10 +77,10 @@ export async function serve(handler, { protocol = "h2", ...options } = {}) {
   };
   const create = { h2: createSecureServer, https: createHttpsServer, http: createHttpServer }[protocol];
   const server = create({ ...serving, ...options }, onRequest);
-  const listening = await listen(server);
+  const listening = await listen(server, host);
   const scheme = protocol === "http" ? "http" : "https";
   const config = {
-    server: `${scheme}://127.0.0.1:${listening.port}`,
+    server: `${scheme}://${host.includes(":") ? `[${host}]` : host}:${listening.port}`,
     namespace: "default",
     ca: authority.cert,
   };

@@ -14,7 +14,7 @@ import { clientFor, collect, customResource, failure, recordWrites } from "./sup
 
 const cluster = useCluster();
 const { kind: Plain, crd } = customResource("verbs.client.test", "Plain");
-beforeAll(() => cluster.install(crd));
+beforeAll(() => cluster.serve(crd));
 
 async function setUp() {
   const namespace = await cluster.namespace();

@@ -9,7 +9,7 @@ import { clientFor, customResource, failure } from "./support.js";
 
 const cluster = useCluster();
 const { kind: Loose, crd } = customResource("wire.client.test", "Loose");
-beforeAll(() => cluster.install(crd));
+beforeAll(() => cluster.serve(crd));
 
 async function setUp() {
   const namespace = await cluster.namespace();

@@ -101,6 +101,7 @@ const accepted = {
     top: "a: &a {token: merged}",
     user: "token: own\n    <<: *a",
   }),
+  "a merge in brackets, after a key": file({ user: "{ token: own, <<: { token: merged } }" }),
   "a list of merges": file({ top: "a: &a {token: a}\nb: &b {token: b}", user: "<<: [*a, *b]" }),
   "a key after a merge": file({ top: "a: &a {token: merged}", user: "<<: *a\n    token: own" }),
   "base64 in lines": file({ cluster: `certificate-authority-data: |\n      ${caLines.join("\n      ")}` }),

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { AppliedMemo } from "../../src/controller/context/applied-memo.js";
+import { AppliedMemo } from "../../src/controller/children/applied-memo.js";
 
 const stored = (resourceVersion, phase) => ({
   metadata: { name: "a", uid: "1", resourceVersion },

@@ -1,7 +1,7 @@
 import { ConfigMap, Deployment, Namespace, PriorityClass, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, gate, stage } from "./support.js";
+import { child, gate, stage } from "../support/stage.js";
 
 const cluster = useCluster();
 
@@ -213,7 +213,8 @@ test("children elsewhere and cluster-scoped ones are repaired, pruned, and delet
     },
   });
   await s.settle();
-  expect([s.writes().length, s.ran()]).toEqual([4, ["a"]]);
+  // Three children, the finalizer, and the record of a second place that has one.
+  expect([s.writes().length, s.ran()]).toEqual([5, ["a"]]);
   expect((await s.get(Secret, far)).metadata).not.toHaveProperty("ownerReferences");
   await s.setSecret(far, "drift");
   await s.settle();

@@ -1,6 +1,7 @@
 import {
   type Context,
   defineController,
+  defineExternal,
   defineKind,
   defineResource,
   draft,
@@ -285,3 +286,96 @@ defineController({
 defineController({ name: "a", for: Left, watches: [{ resource: Pod }], reconcile: () => undefined });
 // @ts-expect-error: not a kind
 defineController({ name: "a", for: Left, owns: ["Pod"], reconcile: () => undefined });
+
+defineController({
+  name: "requeues",
+  for: Left,
+  reconcile(_left, ctx) {
+    [1000, 2000].forEach(ctx.requeueAfter);
+    new Map([["backup", 1000]]).forEach(ctx.requeueAfter);
+    ctx.requeueAfter(1000, { jitter: 0.2 });
+    // @ts-expect-error: the fraction goes in an option
+    ctx.requeueAfter(1000, 0.2);
+  },
+});
+
+defineController({
+  name: "lasting",
+  for: WebApp,
+  owns: [Secret, Deployment, { resource: Left, optional: true }],
+  async reconcile(app, ctx) {
+    exactly<ObjectOf<typeof Secret>>()(await ctx.ensure(Secret, "a", () => ({ stringData: { a: "b" } })));
+    const secret = await ctx.ensure(Secret, "a", () => Promise.resolve({ metadata: { labels: { a: "b" } } }));
+    await ctx.ensure(Deployment, "a", () => deploymentFor(app, secret), { retain: true });
+    await ctx.apply(Deployment, deploymentFor(app, secret), { replace: { propagationPolicy: "Orphan" } });
+    await ctx.delete(Deployment, "a", { propagationPolicy: "Foreground" });
+    exactly<boolean>()(await ctx.serves(Left));
+    // @ts-expect-error -- It is not declared.
+    await ctx.serves(Right);
+    // @ts-expect-error -- A value is text.
+    await ctx.ensure(Secret, "a", () => ({ stringData: { a: 1 } }));
+    // @ts-expect-error -- The spec is required.
+    await ctx.ensure(Left, "a", () => ({}));
+  },
+});
+
+const zone = defineExternal<WebApp>({
+  name: "zone",
+  create: (app, { token }) => app.spec.image + token,
+  find: () => Promise.resolve(undefined),
+  delete: (_, { id }) => id.length,
+});
+const anyOwners = defineExternal({ name: "any", create: (app) => app.spec.x, find: () => null, delete() {} });
+defineController({
+  name: "outside",
+  for: WebApp,
+  externals: [zone, anyOwners],
+  async reconcile(_, ctx) {
+    exactly<string>()(await ctx.external(zone, { key: "a", adopt: undefined }));
+    exactly<string | undefined>()(await ctx.external(zone, { create: false }));
+    ctx.keep(zone, "a");
+  },
+});
+// @ts-expect-error -- Its functions expect a WebApp.
+defineController({ name: "mismatch", for: Left, externals: [zone], reconcile() {} });
+
+defineController({
+  name: "hub",
+  for: WebApp,
+  owns: [Service],
+  fleet: { owns: [Deployment], reads: [{ resource: Secret, metadataOnly: true }, Pod] },
+  async reconcile(app, ctx) {
+    for (const cluster of await ctx.clusters({ labels: { tier: "web" } })) {
+      exactly<ObjectOf<typeof Deployment>>()(await cluster.apply(Deployment, { metadata: app.metadata }));
+      exactly<ObjectOf<typeof Pod>[]>()(await cluster.list(Pod));
+      // @ts-expect-error -- Only its metadata is cached.
+      void (await cluster.get(Secret, "a"))?.data;
+      // @ts-expect-error -- It is owned at home only.
+      await cluster.get(Service, "a");
+      // @ts-expect-error -- It is only read.
+      await cluster.delete(Pod, "a");
+    }
+    // @ts-expect-error -- There may be no such cluster.
+    void (await ctx.cluster("a")).name;
+    // @ts-expect-error -- It is owned in the fleet only.
+    await ctx.get(Deployment, "a");
+  },
+});
+defineController({
+  name: "everywhere",
+  for: WebApp,
+  runsIn: "fleet",
+  home: { reads: [Secret] },
+  async reconcile(_, ctx) {
+    exactly<ObjectOf<typeof Secret> | undefined>()(await ctx.home.get(Secret, "a"));
+    // @ts-expect-error -- It is not declared for home.
+    await ctx.home.get(Pod, "a");
+  },
+});
+defineController({
+  name: "old-helper",
+  for: WebApp,
+  owns: [Service],
+  fleet: { owns: [Deployment], reads: [Pod] },
+  reconcile: (_, ctx) => mark(ctx),
+});

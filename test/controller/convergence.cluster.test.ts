@@ -3,7 +3,8 @@ import { ApiError, ConflictError } from "keelson";
 import { Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, namesOf, stage, useThing, valueOf } from "./support.js";
+import { child, namesOf, stage, valueOf } from "../support/stage.js";
+import { useThing } from "./support.js";
 
 const cluster = useCluster();
 const Thing = useThing(cluster, "convergence");

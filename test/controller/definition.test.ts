@@ -1,8 +1,12 @@
 import { defineController, UsageError } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { applyFieldManager, childrenFinalizer, controllerLabelValue } from "../../src/controller/marks.js";
-import { Dependents } from "../../src/controller/triggers/dependents.js";
+import {
+  applyFieldManager,
+  childrenFinalizer,
+  controllerLabelValue,
+} from "../../src/controller/children/marks.js";
+import { Dependents } from "../../src/controller/wake/dependents.js";
 import { isLabelValue, isQualifiedName, parseLabels } from "../../src/core/labels.js";
 
 const nothing = () => undefined;
@@ -23,6 +27,10 @@ test.for([
   ["when cannot be async", { finalizer: { ...finalizer, when: async () => false } }],
   ["reconcile must be a function", { reconcile: undefined }],
   ["workers must be a whole number", { workers: 0 }],
+  ['retry: unknown option "min"', { retry: { min: 1000 } }],
+  ["maxMs must be a finite number of at least 1000", { retry: { minMs: 1000, maxMs: 10 } }],
+  ["runsPerSecond must be a finite number", { runsPerSecond: 0 }],
+  ["pausable must be true or false", { pausable: "true" }],
   ["singleton must be true or false", { singleton: "false" }],
   ['the name is "a b"', { name: "a b" }],
   ['Write it like "example.com/cleanup"', { finalizer: { ...finalizer, name: "bare" } }],
@@ -62,7 +70,7 @@ test("an event costs what its dependents cost, not what all keys cost", () => {
     },
   };
   const object = { metadata: { namespace: "a", name: "x7", labels } };
-  expect(dependents.of(object)).toEqual(["by-name-7", "by-label-7"]);
+  expect(dependents.of(object).sort()).toEqual(["by-label-7", "by-name-7"]);
   expect(looks).toBeLessThan(5);
   for (const remove of removals) remove();
   expect(dependents.of(object)).toEqual([]);

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { installCrds } from "../../src/testing/control-plane/install-crds.js";
 import { useCluster } from "../support/cluster.js";
-import { child, namesOf, stage, valueOf } from "./support.js";
+import { child, namesOf, stage, valueOf } from "../support/stage.js";
 
 const cluster = useCluster();
 
@@ -80,7 +80,7 @@ const calls = Object.entries({
 });
 
 test.for([
-  ["refuses an unknown option", { subresource: "status" }, 'unknown option "subresource"'],
+  ["refuses an unknown option", { dryRun: true }, 'unknown option "dryRun"'],
   ["takes a signal", { signal: AbortSignal.abort(new Error("Never mind")) }, "Never mind"],
 ])("every call that waits %s", async ([, options, message]) => {
   const s = await stage(cluster);

@@ -2,7 +2,7 @@ import { TerminalError } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, gate, stage } from "./support.js";
+import { child, gate, stage } from "../support/stage.js";
 
 const cluster = useCluster();
 

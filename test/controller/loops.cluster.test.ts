@@ -1,7 +1,8 @@
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, crawlingClock as clock, stage } from "./support.js";
+import { child, stage } from "../support/stage.js";
+import { crawlingClock as clock } from "./support.js";
 
 const cluster = useCluster();
 

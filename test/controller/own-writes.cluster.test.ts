@@ -1,7 +1,8 @@
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, crawlingClock, gate, namesOf, stage, valueOf } from "./support.js";
+import { child, gate, namesOf, stage, valueOf } from "../support/stage.js";
+import { crawlingClock } from "./support.js";
 
 const cluster = useCluster();
 
@@ -143,7 +144,8 @@ test("after a conflict, the object is read from the server", async () => {
   await s.setSecret("x", "new");
   await s.parent("a");
   await expect.poll(async () => (await s.get(Secret, "x")).metadata.labels).toEqual({ saw: "new" });
-  expect(s.relay.writes(secrets).map(({ status }) => status)).toEqual([409, 200]);
+  // The relay may record a reply after the server has shown its effect.
+  await expect.poll(() => s.relay.writes(secrets).map(({ status }) => status)).toEqual([409, 200]);
 });
 
 test("an echo that overtakes its reply does not wake the writer, but wakes other keys and controllers", async () => {

@@ -6,7 +6,7 @@ import {
 } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, stage } from "./support.js";
+import { child, stage } from "../support/stage.js";
 
 const cluster = useCluster();
 

@@ -2,7 +2,7 @@ import { TerminalError } from "keelson";
 import { ConfigMap, Secret, ServiceAccount } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { gate, namesOf, stage, valueOf } from "./support.js";
+import { gate, namesOf, stage, valueOf } from "../support/stage.js";
 
 const cluster = useCluster();
 

@@ -3,7 +3,8 @@ import { ConfigMap, Service } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { whenAborted } from "../../src/core/async.js";
 import { useCluster } from "../support/cluster.js";
-import { gate, stage, useThing } from "./support.js";
+import { gate, stage } from "../support/stage.js";
+import { useThing } from "./support.js";
 
 const cluster = useCluster();
 const Thing = useThing(cluster, "status");
@@ -91,8 +92,12 @@ test("the run after a status write is given that status, though events are late"
 });
 
 test("a failed run writes its status, and only a terminal failure observes the generation", async () => {
+  const third = gate();
+  let runs = 0;
   const s = await withThing({
-    reconcile(thing, ctx) {
+    async reconcile(thing, ctx) {
+      // A failure that lasted longer would show as a condition.
+      if (++runs === 3) await third.pass();
       echo(thing, ctx);
       throw thing.spec.value === "1" ? new Error("again") : new TerminalError("never");
     },
@@ -101,8 +106,10 @@ test("a failed run writes its status, and only a terminal failure observes the g
   expect(await s.status()).toEqual({ value: "1" });
   expect(s.runs[1].causes).toEqual([{ type: "retry" }]);
   await s.edit(Thing, "a", { spec: { value: "2" } });
+  third.open();
   await s.settle();
-  expect(await s.status()).toEqual({ value: "2", observedGeneration: 2 });
+  const conditions = [expect.objectContaining({ type: "Stalled" })];
+  expect(await s.status()).toEqual({ value: "2", observedGeneration: 2, conditions });
   expect(s.manager.loops[0].queue.stats.delayed).toBe(0);
   expect(s.log.text("error")).toContain("waits for a change never");
 });

@@ -2,7 +2,7 @@ import { annotationsChanged, labelsChanged } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
-import { child, gate, stage, valueOf } from "./support.js";
+import { child, gate, stage, valueOf } from "../support/stage.js";
 
 const cluster = useCluster();
 

@@ -27,7 +27,7 @@ test.each([
   [{ shards: 0 }, /shards must be a whole number of at least 1/],
   [{ shards: 1.5 }, /shards must be a whole number/],
   [{ shards: 1025 }, /shards must be at most 1024/],
-  [{ by: "uid" }, /by must be "key" or "namespace", but is "uid"/],
+  [{ by: "uid" }, /by must be "key", "namespace" or "cluster", but is "uid"/],
 ])("sharding refuses %j", (options, message) => {
   expect(() => checkShardingOptions({ name: "app", ...options })).toThrow(message);
 });

@@ -1,7 +1,7 @@
 // What a sample in the manual may use without declaring it. A sample that imports from a module gets none of that
 // module's names from here, so an import line that is shown is complete.
 import type { Client, Context, Controller, Kind, Manager, ObjectOf } from "keelson";
-import type { ConfigMap, Deployment, EndpointSlice, Node, Pod, Secret, Service } from "keelson/kinds";
+import type { ConfigMap, Deployment, EndpointSlice, Job, Node, Pod, Secret, Service } from "keelson/kinds";
 import type { Cluster, Sandbox } from "keelson/testing";
 import type { Webhook } from "keelson/webhook";
 import type { WebApp } from "../../examples/webapp/operator.js";
@@ -12,6 +12,7 @@ export {
   Client,
   type Context,
   defineController,
+  defineExternal,
   defineKind,
   defineResource,
   draft,
@@ -21,6 +22,7 @@ export {
   loadConfig,
   Manager,
   type ObjectOf,
+  readiness,
   TerminalError,
 } from "keelson";
 export { endpointSliceController, planEndpointSlices } from "keelson/endpointslice";
@@ -54,7 +56,7 @@ export declare const ctx: Context<
   typeof Pod | typeof Secret
 >;
 export declare const deploymentFor: (app: ObjectOf<typeof WebApp>, secret: Secret) => Deployment;
-export declare const rolledOut: (deployment: Deployment) => boolean;
+export declare const backupJobFor: (app: ObjectOf<typeof WebApp>) => Omit<Job, "metadata">;
 export declare const reconcile: () => void;
 
 export declare const client: Client;
@@ -67,6 +69,14 @@ export declare const t: Sandbox;
 // Other parties' kinds and services.
 export declare const Certificate: Kind;
 export declare const Route: Kind;
+export declare const PodMonitor: Kind;
+export declare const storage: {
+  create(tags: Record<string, string | undefined>, signal: AbortSignal): Promise<string>;
+  findByTag(tag: string, signal: AbortSignal): Promise<string | undefined>;
+  remove(id: string, signal: AbortSignal): Promise<void>;
+  exists(id: string, signal: AbortSignal): Promise<boolean>;
+  teamOf(id: string, signal: AbortSignal): Promise<string>;
+};
 export declare const audit: {
   record(key: string, data: unknown, signal: AbortSignal): Promise<void>;
   forget(key: string, signal: AbortSignal): Promise<void>;

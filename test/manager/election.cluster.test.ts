@@ -2,9 +2,11 @@ import { LeaseLostError } from "keelson";
 import { ConfigMap, Lease, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { systemClock } from "../../src/core/clock.js";
-import { deferred, recorder, sturdyLease, useStage, whenAborted } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { deferred, recorder, sturdyLease, whenAborted } from "./support.js";
 
-const { stage } = useStage();
+const cluster = useCluster();
 const leaderElection = { name: "lease", ...sturdyLease };
 
 /** A clock that can jump ahead without firing timers, as it does for a process that was paused. */
@@ -14,7 +16,7 @@ function pausable() {
 }
 
 test("a standby keeps warm caches and does nothing, until the leader has drained and released", async () => {
-  const { newManager, put, relay, namespace, direct, client } = await stage();
+  const { newManager, put, relay, namespace, direct, client } = await stage(cluster);
   await put("a");
   const finish = deferred();
   const leading = recorder("one", { reconcile: () => finish.promise });
@@ -47,7 +49,7 @@ test("a standby keeps warm caches and does nothing, until the leader has drained
 });
 
 test("a new leader whose cache lags makes no second child", async () => {
-  const { newManager, put, relay, namespace, direct, client } = await stage();
+  const { newManager, put, relay, namespace, direct, client } = await stage(cluster);
   await put("a");
   const allowed = deferred();
   const parent = (done) =>
@@ -79,7 +81,7 @@ test("a new leader whose cache lags makes no second child", async () => {
 });
 
 test("a leader that was paused past its deadline writes nothing more, before any timer fires", async () => {
-  const { newManager, put, relay, namespace } = await stage();
+  const { newManager, put, relay, namespace } = await stage(cluster);
   await put("a");
   const clock = pausable();
   const clients = [];
@@ -100,7 +102,7 @@ test("a leader that was paused past its deadline writes nothing more, before any
 });
 
 test("a leader cut off from its Lease stops its work before a standby starts, though a stop hook hangs", async () => {
-  const { newManager, put, relay, namespace, direct } = await stage();
+  const { newManager, put, relay, namespace, direct } = await stage(cluster);
   await put("a");
   const brief = { name: "lease", leaseMs: 3000, renewDeadlineMs: 2500, retryMs: 100 };
   // Time stands still for the deadline until the cut, so a slow machine cannot lose the Lease early.

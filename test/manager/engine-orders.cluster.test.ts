@@ -3,9 +3,11 @@ import fc from "fast-check";
 import { defineController } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { deferred, failsWith, useStage } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { deferred, failsWith } from "./support.js";
 
-const { stage } = useStage();
+const cluster = useCluster();
 const names = ["x", "y"];
 const step = fc.record({
   action: fc.constantFrom(
@@ -23,7 +25,7 @@ const step = fc.record({
 });
 
 test("any order of starts, stops and crashes keeps one life at work under a name", async () => {
-  const { started, put, namespace, watches } = await stage();
+  const { started, put, namespace, watches } = await stage(cluster);
   const manager = await started();
   const { engine, cache } = manager;
   await put("a");

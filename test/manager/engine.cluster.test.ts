@@ -1,12 +1,14 @@
 import { Cache } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { deferred, failsWith, recorder, track, useStage, whenAborted } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { deferred, failsWith, recorder, track, whenAborted } from "./support.js";
 
-const { stage } = useStage();
+const cluster = useCluster();
 
 test("a controller is running at once, works after sync, and a second start does nothing", async () => {
-  const { started, relay, put, watches, namespace } = await stage();
+  const { started, relay, put, watches, namespace } = await stage(cluster);
   const { engine } = await started();
   await put("a");
   const release = relay.holdRequests({ resource: "configmaps" });
@@ -25,7 +27,7 @@ test("a controller is running at once, works after sync, and a second start does
 });
 
 test("a created controller takes indexes before it starts", async () => {
-  const { started, put } = await stage();
+  const { started, put } = await stage(cluster);
   const { engine } = await started();
   await Promise.all([put("a", { team: "red" }), put("b", { team: "blue" })]);
   let found;
@@ -43,7 +45,7 @@ test("a created controller takes indexes before it starts", async () => {
 });
 
 test("stop frees the name at once, and the replacement waits for the old runs", async () => {
-  const { started, put } = await stage();
+  const { started, put } = await stage(cluster);
   const manager = await started();
   const { engine } = manager;
   await put("a");
@@ -72,7 +74,7 @@ test("stop frees the name at once, and the replacement waits for the old runs", 
 });
 
 test("a stopped run cannot stop or crash its replacement", async () => {
-  const { started, put } = await stage();
+  const { started, put } = await stage(cluster);
   const { engine } = await started();
   await put("a");
   const [resume, crash] = [deferred(), deferred()];
@@ -93,7 +95,7 @@ test("a stopped run cannot stop or crash its replacement", async () => {
 });
 
 test("a replacement started from an abort listener waits too", async () => {
-  const { started, put } = await stage();
+  const { started, put } = await stage(cluster);
   const { engine } = await started();
   await put("a");
   const finish = deferred();
@@ -115,7 +117,7 @@ test("a replacement started from an abort listener waits too", async () => {
 });
 
 test("runs can stop their own controller, or each other's, without deadlock", async () => {
-  const { started, put, watches } = await stage();
+  const { started, put, watches } = await stage(cluster);
   const { engine } = await started();
   const both = deferred();
   const returned = [];
@@ -139,7 +141,7 @@ test("runs can stop their own controller, or each other's, without deadlock", as
 });
 
 test("a run can stop its own controller while the manager drains", async () => {
-  const { started, put, logger } = await stage();
+  const { started, put, log: logger } = await stage(cluster);
   const manager = await started();
   const resume = deferred();
   const { controller, sees } = recorder("one", {
@@ -155,7 +157,7 @@ test("a run can stop its own controller while the manager drains", async () => {
 });
 
 test("a crash stops only that controller, the first error is kept, and a restart clears it", async () => {
-  const { started, put, watches, logger } = await stage();
+  const { started, put, watches, log: logger } = await stage(cluster);
   const { engine } = await started();
   const crash = deferred();
   const first = new Error("first");
@@ -183,7 +185,7 @@ test("a crash stops only that controller, the first error is kept, and a restart
 });
 
 test("stopping during sync, or a source that ends, is no crash", async () => {
-  const { started, relay, put } = await stage();
+  const { started, relay, put } = await stage(cluster);
   const { engine } = await started();
   const held = relay.holdRequests({ resource: "secrets" });
   const { synced } = engine.start(recorder("early", { reads: [Secret] }).controller).informer(Secret);
@@ -209,7 +211,7 @@ test("stopping during sync, or a source that ends, is no crash", async () => {
 });
 
 test("a failed set-up names its cause and leaves nothing running", async () => {
-  const { started } = await stage();
+  const { started } = await stage(cluster);
   const { engine, cache } = await started();
   const { controller } = recorder("bad", { reads: [{ resource: Secret, indexes: { namespace: () => "" } }] });
   expect(() => engine.start(controller)).toThrow(/index named "namespace"/);
@@ -223,7 +225,7 @@ test("a failed set-up names its cause and leaves nothing running", async () => {
 });
 
 test("watches come and go on a running controller", async () => {
-  const { started, put, watches, client, namespace } = await stage();
+  const { started, put, watches, client, namespace } = await stage(cluster);
   const { engine } = await started();
   const { controller, seen, sees } = recorder("one");
   const handle = engine.start(controller);
@@ -246,7 +248,7 @@ test("watches come and go on a running controller", async () => {
 });
 
 test("controllers share a watch, but not indexes or transforms", async () => {
-  const { started, put, watches } = await stage();
+  const { started, put, watches } = await stage(cluster);
   const { engine } = await started();
   await put("a", { value: "1" });
   const start = (name, entry) =>
@@ -262,7 +264,7 @@ test("controllers share a watch, but not indexes or transforms", async () => {
 });
 
 test("a client or a cache can be injected, and is left open", async () => {
-  const { started, put, relay, namespace, ownClient, watches } = await stage();
+  const { started, put, relay, namespace, ownClient, watches } = await stage(cluster);
   const { engine, cache: shared } = await started();
   await put("a");
   const client = ownClient({ userAgent: "injected" });

@@ -1,12 +1,14 @@
 import { draft, TerminalError } from "keelson";
 import { ConfigMap, Namespace, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
-import { deferred, useStage } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { deferred } from "./support.js";
 
-const { stage } = useStage();
+const cluster = useCluster();
 
 test("handlers run in order on one watch, pass the object on, and get undefined after a deletion", async () => {
-  const { started, put, remove, namespace, watches } = await stage();
+  const { started, put, remove, namespace, watches } = await stage(cluster);
   const { handlers } = await started();
   const calls = [];
   const add = (name, result) =>
@@ -32,7 +34,7 @@ test("handlers run in order on one watch, pass the object on, and get undefined 
 });
 
 test("errors are tagged and combined, never interrupt the chain, and retry all of it", async () => {
-  const { started, put, logger } = await stage();
+  const { started, put, log: logger } = await stage(cluster);
   const { handlers } = await started();
   const calls = [];
   for (const name of ["one", "two", "fine"]) {
@@ -50,7 +52,7 @@ test("errors are tagged and combined, never interrupt the chain, and retry all o
 });
 
 test("conflicts retry unlogged, and a terminal error does not retry", async () => {
-  const { started, put, logger } = await stage();
+  const { started, put, log: logger } = await stage(cluster);
   const manager = await started();
   const stale = await put("conflict", { value: "1" });
   await put("conflict", { value: "2" });
@@ -67,7 +69,7 @@ test("conflicts retry unlogged, and a terminal error does not retry", async () =
 });
 
 test("a signal removes one registration, even mid-chain, and the last takes the watch with it", async () => {
-  const { started, put, watches } = await stage();
+  const { started, put, watches } = await stage(cluster);
   const { handlers } = await started();
   const [first, second] = [new AbortController(), new AbortController()];
   const calls = [];
@@ -89,7 +91,7 @@ test("a signal removes one registration, even mid-chain, and the last takes the 
 });
 
 test("a handler added later sees every object, even one that is running or backing off", async () => {
-  const { started, put } = await stage();
+  const { started, put } = await stage(cluster);
   const manager = await started();
   await Promise.all(["idle", "running", "failing"].map((name) => put(name)));
   const resume = deferred();
@@ -107,7 +109,7 @@ test("a handler added later sees every object, even one that is running or backi
 });
 
 test("a relist reruns only what changed, and shows a deletion before a recreation", async () => {
-  const { started, put, remove, relay, namespace } = await stage();
+  const { started, put, remove, relay, namespace } = await stage(cluster);
   const { handlers } = await started();
   await Promise.all(["same", "gone", "reborn"].map((name) => put(name, { life: "1" })));
   const lives = { same: [], gone: [], reborn: [], last: [] };
@@ -128,7 +130,7 @@ test("a relist reruns only what changed, and shows a deletion before a recreatio
 });
 
 test("keys can be enqueued before the start, before any handler, and after a delay", async () => {
-  const { newManager, namespace } = await stage();
+  const { newManager, namespace } = await stage(cluster);
   const manager = newManager();
   const { handlers } = manager;
   const keys = [];
@@ -151,7 +153,7 @@ test("keys can be enqueued before the start, before any handler, and after a del
 });
 
 test("workers are the kind's, even zero, or else the default", async () => {
-  const { started, put, client, namespace } = await stage();
+  const { started, put, client, namespace } = await stage(cluster);
   const manager = await started({ workers: 2, handlerWorkers: [{ resource: Secret, workers: 0 }] });
   await client.create(Secret, { metadata: { namespace, name: "s" } });
   await Promise.all(["a", "b", "c"].map((name) => put(name)));
@@ -169,7 +171,7 @@ test("workers are the kind's, even zero, or else the default", async () => {
 });
 
 test("a new chain waits for the runs of the one before", async () => {
-  const { started, put } = await stage();
+  const { started, put } = await stage(cluster);
   const manager = await started();
   const { namespace } = (await put("a")).metadata;
   const resume = deferred();

@@ -2,12 +2,14 @@ import { defineKind, ForbiddenError } from "keelson";
 import { ConfigMap, Secret, SelfSubjectReview } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { ManualClock } from "../support/manual-clock.js";
-import { deferred, recorder, track, useStage } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { deferred, recorder, track } from "./support.js";
 
-const { stage } = useStage();
+const cluster = useCluster();
 
 test("a controller cannot write what only another may, and reads the cache under the manager's rights", async () => {
-  const { newManager, put, account, grant, relay, namespace, client } = await stage();
+  const { newManager, put, account, grant, relay, namespace, client } = await stage(cluster);
   const config = await account("manager");
   await Promise.all([
     grant("manager", { resources: ["configmaps"], verbs: ["list", "watch"] }),
@@ -52,7 +54,7 @@ test("a controller cannot write what only another may, and reads the cache under
 });
 
 test("each controller gets qps/10+1 and burst/10+1 unless it names its own, and the manager keeps all", async () => {
-  const { newManager, relay, namespace } = await stage();
+  const { newManager, relay, namespace } = await stage(cluster);
   const clock = new ManualClock();
   const manager = newManager({ qps: 5, burst: 25, clock });
   const clients = { manager: manager.client };
@@ -86,7 +88,7 @@ test.each([
   [["a", "-a"], ["a"]],
   [[], []],
 ])("enabled %j runs %j", async (enabled, expected) => {
-  const { newManager } = await stage();
+  const { newManager } = await stage(cluster);
   const manager = newManager({ enabled });
   manager.add(recorder("a").controller, recorder("b").controller);
   await manager.add(recorder("off", { enabledByDefault: false, reads: [Secret] }).controller).start();
@@ -95,7 +97,7 @@ test.each([
 });
 
 test("shouldStart can decline, which starts no informer, and its failure fails the start", async () => {
-  const { newManager, started, logger } = await stage();
+  const { newManager, started, log: logger } = await stage(cluster);
   const Route = defineKind({ apiVersion: "absent.manager.example.com/v1", kind: "Route" });
   const shouldStart = ({ client }) =>
     client.discovery.resolve(Route).then(
@@ -119,7 +121,7 @@ test("shouldStart can decline, which starts no informer, and its failure fails t
 });
 
 test("no informer starts before every controller has answered, and cache.started does not wait for sync", async () => {
-  const { newManager, relay, namespace } = await stage();
+  const { newManager, relay, namespace } = await stage(cluster);
   const [asked, answer] = [deferred(), deferred()];
   const shouldStart = () => (asked.resolve(), answer.promise);
   const manager = newManager().add(
@@ -140,7 +142,7 @@ test("no informer starts before every controller has answered, and cache.started
 });
 
 test("the manager's resync reruns controllers and handlers from the cache, unless an entry says otherwise", async () => {
-  const { newManager, put, relay, namespace } = await stage();
+  const { newManager, put, relay, namespace } = await stage(cluster);
   await put("a");
   const causes = { controller: [], handler: [] };
   const note = (who, ctx) => causes[who].push(ctx.causes[0].type);

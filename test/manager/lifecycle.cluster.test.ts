@@ -3,15 +3,17 @@ import { ConfigMap, Lease, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { systemClock } from "../../src/core/clock.js";
 import { runProgram } from "../testing/processes.js";
-import { deferred, failsWith, recorder, sturdyLease, useStage, whenAborted } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { deferred, failsWith, recorder, sturdyLease, whenAborted } from "./support.js";
 
-const { cluster, stage } = useStage();
+const cluster = useCluster();
 const leaderElection = { name: "lease", ...sturdyLease };
 /** Shortens the fixed wait for work that ignores its signal. */
 const impatient = { ...systemClock, after: (ms, call) => systemClock.after(ms === 5000 ? 20 : ms, call) };
 
 test("servers, caches, tasks and leader work start in order, and stop in order", async () => {
-  const { newManager, put, client, namespace } = await stage();
+  const { newManager, put, client, namespace } = await stage(cluster);
   await put("a");
   const manager = newManager({ leaderElection });
   const informer = manager.cache.informer(ConfigMap, { namespace });
@@ -67,7 +69,7 @@ test("servers, caches, tasks and leader work start in order, and stop in order",
 });
 
 test("a task, a server or an added controller that fails stops everything", async () => {
-  const { newManager } = await stage();
+  const { newManager } = await stage(cluster);
   const boom = () => Promise.reject(new Error("boom"));
   const closed = [];
   const server = (name, listen = async () => {}) => ({ name, listen, close: async () => closed.push(name) });
@@ -81,7 +83,7 @@ test("a task, a server or an added controller that fails stops everything", asyn
 });
 
 test("a start that is given up closes a server only after its listen has settled", async () => {
-  const { newManager } = await stage();
+  const { newManager } = await stage(cluster);
   const [giveUp, order] = [new AbortController(), []];
   const manager = newManager();
   manager.add({
@@ -99,7 +101,7 @@ test("a start that is given up closes a server only after its listen has settled
 });
 
 test("a task, its abort listener and a run can each stop the manager", async () => {
-  const { newManager, put, logger } = await stage();
+  const { newManager, put, log: logger } = await stage(cluster);
   await put("a");
   let closes = 0;
   const additions = [
@@ -124,7 +126,7 @@ test("a task, its abort listener and a run can each stop the manager", async () 
 });
 
 test("a stop finishes the runs under way, starts no more, and aborts them after drainMs", async () => {
-  const { newManager, put, client, namespace, logger } = await stage();
+  const { newManager, put, client, namespace, log: logger } = await stage(cluster);
   await Promise.all([put("a"), put("b")]);
   const resume = deferred();
   const polite = recorder("polite", {
@@ -152,7 +154,7 @@ test("a stop finishes the runs under way, starts no more, and aborts them after 
 });
 
 test("what never ends is named, can write no more, and keeps its Lease from being released", async () => {
-  const { newManager, put, client, namespace, ownClient } = await stage();
+  const { newManager, put, client, namespace, ownClient } = await stage(cluster);
   await put("a");
   const clients = [];
   const hang = (context) => (clients.push(context.client), deferred().promise);
@@ -178,7 +180,7 @@ test("what never ends is named, can write no more, and keeps its Lease from bein
 });
 
 test("a cache of one's own is started and left open", async () => {
-  const { put, ownClient, namespace } = await stage();
+  const { put, ownClient, namespace } = await stage(cluster);
   const cache = new Cache(ownClient(), { autoStart: false });
   const informer = cache.informer(ConfigMap, { namespace });
   const manager = new Manager({ cache });
@@ -190,7 +192,7 @@ test("a cache of one's own is started and left open", async () => {
 });
 
 test("on SIGTERM a real process drains, releases its Lease and exits by itself", async () => {
-  const { put, client, namespace } = await stage();
+  const { put, client, namespace } = await stage(cluster);
   await put("a");
   const { child, exited, nextJson } = runProgram(`
     import { once } from "node:events";

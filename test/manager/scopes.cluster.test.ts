@@ -3,13 +3,15 @@ import { ConfigMap, CustomResourceDefinition, Namespace, Secret } from "keelson/
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { installCrds } from "../../src/testing/control-plane/install-crds.js";
-import { recorder, sturdyLease, track, useStage } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { recorder, sturdyLease, track } from "./support.js";
 
-const { cluster, stage } = useStage();
+const cluster = useCluster();
 const readOnly = { resources: ["configmaps", "secrets"], verbs: ["get", "list", "watch"] };
 
 test("one namespace, or several, need rights only there", async () => {
-  const { newManager, put, account, grant, namespace } = await stage();
+  const { newManager, put, account, grant, namespace } = await stage(cluster);
   const [second, outside] = [await cluster.namespace(), await cluster.namespace()];
   const config = await account("operator");
   await Promise.all([grant("operator", readOnly), grant("operator", readOnly, second)]);
@@ -31,7 +33,7 @@ test("one namespace, or several, need rights only there", async () => {
 });
 
 test("with no namespace named, all are watched at once", async () => {
-  const { started, put, namespace } = await stage();
+  const { started, put, namespace } = await stage(cluster);
   const labels = { owner: namespace };
   const other = await cluster.namespace();
   await Promise.all([put("here"), put("there", {}, other)]);
@@ -48,7 +50,7 @@ test("with no namespace named, all are watched at once", async () => {
 });
 
 test("namespaces chosen by label are followed, with no cluster-wide right to the watched kinds", async () => {
-  const { newManager, put, account, grant, namespace, client, relay, remove } = await stage();
+  const { newManager, put, account, grant, namespace, client, relay, remove } = await stage(cluster);
   const second = await cluster.namespace();
   const config = await account("operator");
   await Promise.all([
@@ -100,7 +102,7 @@ test("namespaces chosen by label are followed, with no cluster-wide right to the
 });
 
 test("a missing permission is named in the log, idles no other controller, and needs no restart", async () => {
-  const { newManager, put, account, grant, namespace, logger } = await stage();
+  const { newManager, put, account, grant, namespace, log: logger } = await stage(cluster);
   const config = await account("operator");
   await Promise.all([grant("operator", { ...readOnly, resources: ["configmaps"] }), put("a")]);
   const [blocked, free] = [recorder("blocked", { reads: [Secret] }), recorder("free")];
@@ -119,7 +121,7 @@ test("a missing permission is named in the log, idles no other controller, and n
 });
 
 test("a controller waits for its CRD, empties when that goes, resumes, and can always be stopped", async () => {
-  const { newManager, put, client, namespace, logger } = await stage();
+  const { newManager, put, client, namespace, log: logger } = await stage(cluster);
   const group = `${namespace}.manager.example.com`;
   const Widget = defineResource({
     group,

@@ -2,9 +2,11 @@ import { UsageError } from "keelson";
 import { ConfigMap, Namespace, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { shardOf } from "../../src/coordination/shards/format.js";
-import { recorder, sturdyLease, track, useStage, whenAborted } from "./support.js";
+import { useCluster } from "../support/cluster.js";
+import { stage } from "../support/stage.js";
+import { recorder, sturdyLease, track, whenAborted } from "./support.js";
 
-const { cluster, stage } = useStage();
+const cluster = useCluster();
 const sharding = { name: "group", shards: 4, by: "key", ...sturdyLease };
 const names = Array.from({ length: 24 }, (_, at) => `object-${at}`);
 
@@ -16,7 +18,7 @@ const untilEven = (...managers) =>
     .toEqual(managers.map(() => sharding.shards / managers.length));
 
 test("engine controllers and handlers are sharded, and what is kept for a key goes with its shard", async () => {
-  const { started, put, namespace } = await stage();
+  const { started, put, namespace } = await stage(cluster);
   await Promise.all(names.map((name) => put(name, { round: "1" })));
   const join = async () => {
     const manager = await started({ sharding });
@@ -58,7 +60,7 @@ test("engine controllers and handlers are sharded, and what is kept for a key go
 });
 
 test("keys enqueued before the start wait for their own shard", async () => {
-  const { newManager, namespace } = await stage();
+  const { newManager, namespace } = await stage(cluster);
   const manager = newManager({ sharding });
   const keys = new Set();
   manager.handlers.add(ConfigMap, "h", (key) => void keys.add(key));
@@ -68,7 +70,7 @@ test("keys enqueued before the start wait for their own shard", async () => {
 });
 
 test("singleton controllers and leader tasks run on one replica, and move when it leaves", async () => {
-  const { newManager, put } = await stage();
+  const { newManager, put } = await stage(cluster);
   await Promise.all(names.map((name) => put(name)));
   const join = async () => {
     const single = recorder("single", { singleton: true });
@@ -93,7 +95,7 @@ test("singleton controllers and leader tasks run on one replica, and move when i
 });
 
 test("by namespace, a replica watches and holds only the namespaces of its shards", async () => {
-  const { newManager, put, relay, direct, namespace, client } = await stage();
+  const { newManager, put, relay, direct, namespace, client } = await stage(cluster);
   const layout = { ...sharding, by: "namespace" };
   const labels = { tenant: namespace };
   const tenants = [];
@@ -146,7 +148,7 @@ test("by namespace, a replica watches and holds only the namespaces of its shard
 });
 
 test("by namespace with no scope given, cluster-scoped objects are still divided and see every namespace", async () => {
-  const { newManager, put, namespace, client, relay } = await stage();
+  const { newManager, put, namespace, client, relay } = await stage(cluster);
   const labels = { tenant: namespace };
   const other = await cluster.namespace();
   await client.patch(Namespace, other, { merge: { metadata: { labels } } });
@@ -167,7 +169,7 @@ test("by namespace with no scope given, cluster-scoped objects are still divided
 test.each([{ shards: 8 }, { by: "namespace" }])(
   "a replica with %j is refused and does no work",
   async (change) => {
-    const { newManager, started, put, relay, namespace } = await stage();
+    const { newManager, started, put, relay, namespace } = await stage(cluster);
     await put("a");
     await (await started({ sharding })).stop();
     relay.clearRequests();
@@ -181,7 +183,7 @@ test.each([{ shards: 8 }, { by: "namespace" }])(
 );
 
 test("without rights to Leases the start waits, says what to grant, and then goes on", async () => {
-  const { newManager, account, grant, logger } = await stage();
+  const { newManager, account, grant, log: logger } = await stage(cluster);
   const starting = track(newManager({ sharding, config: await account("operator") }).start());
   const verbs = ["get", "list", "watch", "create", "update", "delete"];
   await expect.poll(() => logger.text("error")).toContain(`Grant ${verbs.join(", ")} on leases`);

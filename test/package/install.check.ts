@@ -1,35 +1,13 @@
-// keelson as a new user gets it. It is built from a clone of the last commit, and never in this checkout.
+// keelson as a new user gets it.
 import { existsSync } from "node:fs";
-import { mkdtemp, readFile, rename, rm, symlink, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { promisify } from "node:util";
-import { execFile } from "node:child_process";
 import { pathToFileURL } from "node:url";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { expect, inject, test } from "vitest";
 import { objectsIn, root, start, temporaryFolder } from "../cli/support.js";
+import { succeed } from "./succeed.js";
 
-const quietNpm = { npm_config_audit: "false", npm_config_fund: "false", npm_config_prefer_offline: "true" };
-let scratch: string;
-let clone: string;
-let tarball: string;
-
-beforeAll(async () => {
-  const exec = promisify(execFile);
-  scratch = await mkdtemp(join(tmpdir(), "keelson-package-"));
-  clone = join(scratch, "keelson");
-  await exec("git", ["clone", "--quiet", root, clone]);
-  await symlink(join(root, "node_modules"), join(clone, "node_modules"));
-  const { stdout } = await exec("npm", ["pack", "--silent", "--pack-destination", scratch], { cwd: clone });
-  tarball = join(scratch, stdout.trim());
-});
-afterAll(() => rm(scratch, { recursive: true, force: true }));
-
-async function succeed(cwd: string, command: string, ...args: string[]): Promise<string> {
-  const { code, stdout, stderr } = await start(command, args, { cwd, env: quietNpm }).ended;
-  expect(code, `${command} ${args.join(" ")}\n${stdout}${stderr}`).toBe(0);
-  return stdout;
-}
+const { scratch, clone, tarball } = inject("packed");
 
 test("publint and are-the-types-wrong find nothing in the tarball", async () => {
   expect(await succeed(root, "node_modules/.bin/publint", "--strict", tarball)).toContain("All good");
@@ -42,6 +20,7 @@ import { defineController, Manager } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { startCluster } from "keelson/testing";
 import "keelson/endpointslice";
+import "keelson/schemas";
 import "keelson/webhook";
 
 const cluster = await startCluster({ controllerManager: false });
@@ -65,6 +44,7 @@ test.for(["a tarball", "a git URL"])(
     });
     await succeed(cwd, "npm", "install", source === "a tarball" ? tarball : `git+${pathToFileURL(clone)}`);
     expect(await succeed(cwd, process.execPath, "main.mjs")).toBe("reconciled\n");
+    expect(existsSync(join(cwd, "node_modules/zod"))).toBe(false);
 
     const withoutTsx = await start(join(cwd, "node_modules/.bin/keelson"), ["manifests"], { cwd }).ended;
     expect(withoutTsx).toMatchObject({
@@ -73,6 +53,47 @@ test.for(["a tarball", "a git URL"])(
     });
   },
 );
+
+const embedding = `
+import { defineResource } from "keelson";
+import { PartialPodTemplateSpec, PodSpec, Quantity } from "keelson/zod";
+import { z } from "zod";
+
+export const spec = z.object({
+  template: PartialPodTemplateSpec,
+  placement: PodSpec.pick({ affinity: true }).optional(),
+  size: Quantity.default("1Gi"),
+});
+export const Thing = defineResource({ group: "a.test", version: "v1", kind: "Thing", plural: "things", spec });
+console.log(JSON.stringify([Thing.crd(), spec.parse({ template: { spec: {} }, size: 1 })]));
+`;
+
+test("keelson/zod gives one CRD with the oldest and the newest zod, and a project can emit its types", async () => {
+  const cwd = await temporaryFolder({ "package.json": '{ "type": "module" }', "main.ts": embedding });
+  const tsc = join(root, "node_modules/.bin/tsc");
+  const outputs = [];
+  for (const zod of ["zod@4.2.0", "zod@latest"]) {
+    await succeed(cwd, "npm", "install", tarball, zod, "@types/node@20");
+    await succeed(
+      cwd,
+      tsc,
+      "main.ts",
+      "--strict",
+      "--declaration",
+      "--module",
+      "nodenext",
+      "--types",
+      "node",
+    );
+    outputs.push(JSON.parse(await succeed(cwd, process.execPath, "main.js")));
+  }
+  expect(outputs[0]).toEqual(outputs[1]);
+  expect(outputs[0][1]).toEqual({ template: { spec: {} }, size: "1" });
+
+  await succeed(cwd, "npm", "install", "zod@3");
+  const { stderr } = await start(process.execPath, ["main.js"], { cwd }).ended;
+  expect(stderr).toContain("keelson/zod needs zod 4.2 or later");
+});
 
 test("from an empty folder, init, test, dev, manifests and the production build work with no edits", async () => {
   const folder = await temporaryFolder();

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { WorkQueue } from "../../src/queue/work-queue.js";
+import { Line } from "../../src/queue/line.js";
 import { ManualClock } from "../support/manual-clock.js";
 
 /** A queue whose runs take `takesMs(key)` on a manual clock. */
@@ -185,4 +186,20 @@ test("aged work gets every second turn, however many keys keep coming back", asy
     queue.close();
   });
   await fc.assert(property, { seed: 1, numRuns: 50 });
+});
+
+test("a line that nobody peeks at keeps nothing of the keys that have passed through it", () => {
+  const heapMb = () => (globalThis.gc(), process.memoryUsage().heapUsed / 1e6);
+  const lines = [new Line(), new Line()];
+  lines[1].push("stays", 0);
+  lines[1].peek();
+  const before = heapMb();
+  for (let at = 0; at < 300_000; at++) {
+    for (const line of lines) {
+      line.push("key", at);
+      line.remove("key");
+    }
+  }
+  expect(heapMb() - before).toBeLessThan(5);
+  expect(lines.map((line) => line.peek()?.key)).toEqual([undefined, "stays"]);
 });

@@ -67,7 +67,7 @@ test("a schema is refused by name, or the server takes it and stores unchanged a
     scope: "Cluster",
     spec: z.object(Object.fromEntries(fields.map(({ schema }, at) => [`field${at}`, schema]))),
   });
-  await cluster.install(Random);
+  await cluster.serve(Random);
 
   for (let round = 0; round < Math.max(...fields.map(({ values }) => values.length)); round++) {
     const spec = Object.fromEntries(

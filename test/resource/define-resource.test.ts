@@ -143,6 +143,13 @@ test.each([
 describe("problems", () => {
   const problems = (schema, spec) => thing(schema).schema.problems({ spec, status: "ignored" });
 
+  test("are few and short, however many an object has and however long its keys are", () => {
+    const schema = z.object({ routes: z.record(z.string(), z.array(z.url())) });
+    const lines = problems(schema, { routes: { ["k".repeat(5000)]: Array(2000).fill("/") } });
+    expect([lines.length, lines.at(-1)]).toEqual([21, "and 1980 more"]);
+    expect(lines.join().length).toBeLessThan(5000);
+  });
+
   test("are found without waiting, and name their fields", () => {
     const schema = z.object({ ports: z.array(z.int().refine((port) => port !== 22, "is reserved")) });
     expect(problems(schema, { ports: [80] })).toEqual([]);

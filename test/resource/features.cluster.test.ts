@@ -26,7 +26,7 @@ const Plain = defineResource({ group, version: "v1", kind: "Plain", plural: "pla
 let namespace;
 beforeAll(async () => {
   namespace = await cluster.namespace();
-  await cluster.install(WebApp, Plain);
+  await cluster.serve(WebApp, Plain);
 });
 
 const create = (name, image = "web:1") =>

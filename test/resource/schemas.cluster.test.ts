@@ -129,7 +129,7 @@ describe.each([
     spec,
   });
   const create = (spec) => cluster.client.create(Thing, { metadata: { name: "a" }, spec }, { dryRun: true });
-  beforeAll(() => cluster.install(Thing));
+  beforeAll(() => cluster.serve(Thing));
 
   test.each(Object.keys(fields))("%s", async (field) => {
     const [, accepted, refused] = fields[field];
@@ -165,7 +165,7 @@ describe.each([
   test("are filled in by the server as the validator would", async () => {
     const group = `${vendor}.resource.test`;
     const Filled = defineResource({ group, version: "v1", kind: "Filled", plural: "filleds", spec });
-    await cluster.install(Filled);
+    await cluster.serve(Filled);
     const metadata = { name: "a", namespace: await cluster.namespace() };
 
     const stored = await cluster.client.create(Filled, { metadata, spec: { ports: [{}] } });

@@ -1,3 +1,6 @@
+import { defineController } from "keelson";
+import { ConfigMap } from "keelson/kinds";
+import { defineValidator } from "keelson/webhook";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { thing } from "./support.js";
@@ -97,4 +100,45 @@ test("mistakes in versions and conversions are named", async () => {
   await expect(Forgetful.convert(old, "example.com/v1")).rejects.toThrow(
     "toStored of example.com/v1alpha1 must return",
   );
+});
+
+test("a version that is not served stays in the CRD and is still converted, but nothing can be declared for it", async () => {
+  const Retiring = Stored.withVersion({ ...alpha, served: false });
+  expect(Retiring.crd({ conversionWebhook }).spec.versions).toMatchObject([
+    { name: "v1", served: true },
+    { name: "v1alpha1", served: false },
+  ]);
+  expect((await Retiring.convert(old, "example.com/v1")).spec).toEqual({ host: "db", port: 5432 });
+
+  const { v1alpha1 } = Retiring.versions;
+  const refusal = "example.com/v1alpha1 Thing has served: false";
+  for (const entries of [{ for: v1alpha1 }, { for: ConfigMap, owns: [{ resource: v1alpha1 }] }])
+    expect(() => defineController({ name: "a", reconcile() {}, ...entries })).toThrow(refusal);
+  expect(() => defineValidator({ name: "a.example.com", for: v1alpha1, validate() {} })).toThrow(refusal);
+});
+
+test("the stored version must be served", () => {
+  expect(() => thing(z.object({}), { served: false })).toThrow(
+    "v1 is the stored version, so it must be served",
+  );
+  expect(() => Stored.withVersion({ ...alpha, served: "false" })).toThrow("served must be true or false");
+});
+
+test("labels and annotations go on the CRD of every version, as they were given", () => {
+  const marks = { labels: { team: "db" }, annotations: { "Example.com/note": "Any text: {{ at all }}" } };
+  const Marked = thing(z.object({}), marks).withVersion({ version: "v2", spec: z.object({}) });
+  const expected = { name: "things.example.com", ...structuredClone(marks) };
+  marks.labels.team = "changed";
+  expect(Marked.versions.v2.crd().metadata).toEqual(expected);
+  expect(Stored.crd().metadata).toStrictEqual({ name: "things.example.com" });
+});
+
+test.for([
+  [{ labels: ["a"] }, "labels must be a plain object"],
+  [{ annotations: new Map() }, "annotations must be a plain object"],
+  [{ labels: { "a b": "c" } }, 'labels has "a b". Write a key like'],
+  [{ labels: { team: "two words" } }, "Put other text in annotations"],
+  [{ annotations: { keep: true } }, 'annotations has "keep", whose value must be a string'],
+])("%j is refused for a CRD", ([marks, message]) => {
+  expect(() => thing(z.object({}), marks)).toThrow(message);
 });

@@ -30,10 +30,22 @@ export class Churn {
     await Promise.all(Array.from({ length: 8 }, worker));
   }
 
-  async run(signal) {
+  run(signal) {
+    return this.#repeat(signal, () => this.#change());
+  }
+
+  /** Gives Widgets a third part, which no other change does, so that the replicas have outside things to make. */
+  provokeCreates(signal) {
+    const widget = () => `widget-${this.#dice.between(0, this.#objects)}`;
+    return this.#repeat(signal, () =>
+      this.#client.patch(Widget, widget(), { merge: { spec: { parts: 3 } } }),
+    );
+  }
+
+  async #repeat(signal, change) {
     while (!signal.aborted) {
       try {
-        await this.#change();
+        await change();
         this.changes++;
       } catch (error) {
         // The server is often down, and the object often gone.

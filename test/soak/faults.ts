@@ -1,10 +1,11 @@
 import { setTimeout } from "node:timers/promises";
+import { leaseMs } from "./operator.js";
 
 /**
  * Each fault, with how many of it are in one deck. An `alone` fault waits for the others to end, and they for it.
  * Only the second replica is ever killed, so that the first can show whether anything piles up.
  */
-export function faultsFor({ plane, replicas, random, between, pick }) {
+export function faultsFor({ plane, replicas, service, restores, churn, random, between, pick }) {
   const forAWhile = (inject) => async () => {
     const lift = inject(pick(replicas).relay);
     await setTimeout(between(300, 3000));
@@ -51,8 +52,10 @@ export function faultsFor({ plane, replicas, random, between, pick }) {
       alone: true,
       async strike() {
         const replica = pick(replicas);
+        const frozenMs = pick([2000, 13_000]);
         replica.signal("SIGSTOP");
-        await setTimeout(pick([2000, 13_000]));
+        await setTimeout(frozenMs);
+        if (frozenMs > leaseMs) service.noteThaw(replica.name);
         replica.signal("SIGCONT");
       },
     },
@@ -61,7 +64,12 @@ export function faultsFor({ plane, replicas, random, between, pick }) {
       count: 1,
       alone: true,
       async strike() {
-        await replicas[1].kill();
+        // The kill is aimed at one run's create, and meets the other runs wherever they are.
+        const killed = new AbortController();
+        const provoking = churn.provokeCreates(killed.signal);
+        await service.catchCreate(replicas[1].name);
+        killed.abort();
+        await Promise.all([replicas[1].kill(), provoking]);
         await replicas[1].launch();
       },
     },
@@ -72,9 +80,10 @@ export function faultsFor({ plane, replicas, random, between, pick }) {
       count: 1,
       alone: true,
       async strike() {
-        const restore = await plane.snapshotEtcd();
-        await setTimeout(3000);
-        await restore();
+        await service.duringRollback(async () => {
+          const restore = await plane.snapshotEtcd();
+          await restores.during(() => setTimeout(3000).then(restore));
+        });
       },
     },
   ];

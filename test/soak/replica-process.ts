@@ -1,28 +1,10 @@
-// One replica of the campaign. It answers each message from its parent with a report.
-import { readdirSync, readlinkSync } from "node:fs";
-import { loadConfig, Manager } from "keelson";
-import { widgets } from "./operator.js";
+// One replica of the fault campaign. It answers each message from its parent with a report.
+import { Manager } from "keelson";
+import { answerParent, config } from "./child.js";
+import { leaseMs, widgets } from "./operator.js";
 
-const [kubeconfig, tokenFile] = process.argv.slice(2);
-const config = { ...(await loadConfig({ kubeconfig })), user: { tokenFile } };
-const sharding = { name: "soak", shards: 8, leaseMs: 10_000, renewDeadlineMs: 6000, retryMs: 1000 };
+const sharding = { name: "soak", shards: 8, leaseMs, renewDeadlineMs: 6000, retryMs: 1000 };
 const manager = new Manager({ config, namespace: "default", sharding }).add(widgets);
-
-function resources() {
-  globalThis.gc();
-  const isSocket = (descriptor) => {
-    try {
-      return readlinkSync(`/proc/self/fd/${descriptor}`).startsWith("socket:");
-    } catch {
-      return false;
-    }
-  };
-  return {
-    heapMb: Math.round(process.memoryUsage().heapUsed / 1e5) / 10,
-    sockets: readdirSync("/proc/self/fd").filter(isSocket).length,
-    timers: process.getActiveResourcesInfo().filter((type) => type === "Timeout").length,
-  };
-}
 
 function state() {
   const stats = manager.loops.map(({ queue }) => queue.stats);
@@ -40,7 +22,12 @@ function state() {
   };
 }
 
-process.on("message", (question) => process.send(question === "resources" ? resources() : state()));
-process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
-process.send("ready");
+/** What a failed round is explained with: the keys whose last run failed, and everything that is cached. */
+function evidence() {
+  const cached = manager.cache.sharedInformers.flatMap(({ store }) => store.list());
+  const failing = manager.loops.flatMap(({ queue }) => [...queue.failures.keys()]);
+  return { failing, cached };
+}
+
+answerParent({ state, evidence });
 await manager.run();

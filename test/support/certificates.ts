@@ -24,10 +24,12 @@ async function sign(subject, extensions, issuer?) {
 }
 
 /** A certificate authority. `issue` gives `{ cert, key }` as PEM text, for a client or for the given hosts. */
-export async function makeAuthority(name = "test-ca") {
-  const authority = await sign(`CN=${name}`, [new x509.BasicConstraintsExtension(true, undefined, true)]);
+export async function makeAuthority(name = "test-ca", parent?) {
+  const constraints = new x509.BasicConstraintsExtension(true, undefined, true);
+  const authority = await sign(`CN=${name}`, [constraints], parent);
   return {
     cert: authority.cert,
+    intermediate: (childName) => makeAuthority(childName, authority),
     async issue(commonName, hosts = []) {
       const names = hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }));
       const extensions = names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];

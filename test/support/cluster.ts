@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, inject } from "vitest";
 import type { CrdSource } from "../../src/testing/control-plane/crd-sources.js";
+import { installCrds } from "../../src/testing/control-plane/install-crds.js";
 import { joinCluster } from "../../src/testing/control-plane/share-cluster.js";
 import type { Cluster } from "../../src/testing/control-plane/start-cluster.js";
 import { createNamespace } from "../../src/testing/sandbox/site.js";
@@ -26,7 +27,9 @@ export function useCluster() {
     },
     /** A new namespace. It is never deleted, which would cost more than it saves. */
     namespace: () => createNamespace(joined().client),
-    /** Resolves once the kinds are served and the garbage collector covers them. */
+    /** Resolves once the kinds are served. The garbage collector may take 30 s more to notice them. */
+    serve: (...crds: CrdSource[]) => installCrds(joined().client, crds),
+    /** Also restarts the garbage collector so that it covers them, which costs every running test seconds. */
     install: (...crds: CrdSource[]) => joined().install(crds.flat()),
   };
 }

@@ -22,6 +22,10 @@ export class ManualClock {
     return this.#timers.size;
   }
 
+  get nextTimerAt() {
+    return Math.min(...[...this.#timers].map(({ at }) => at));
+  }
+
   now() {
     return this.#now;
   }

@@ -1,17 +1,17 @@
 import { expect, test } from "vitest";
-import { attach } from "../../src/telemetry/attach.js";
+import { instrumentList } from "../../src/core/instrument-list.js";
 
 test.each([
   ["first", "second"],
   ["second", "first"],
 ])("hooks work side by side, and %s can leave before %s", async (leaves, stays) => {
   const heard = [];
-  const shared = {};
+  const shared = instrumentList();
   const hooksOf = (name) => ({
     aroundRun: (_run, work) => (heard.push(name), work()),
     webhookRequest: () => (code) => void heard.push(`${name} ${code}`),
   });
-  const detach = { first: attach(shared, hooksOf("first")), second: attach(shared, hooksOf("second")) };
+  const detach = { first: shared.subscribe(hooksOf("first")), second: shared.subscribe(hooksOf("second")) };
   const use = async () => {
     const work = async () => "report";
     expect(await (shared.aroundRun?.({}, work) ?? work())).toBe("report");

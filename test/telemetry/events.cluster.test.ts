@@ -59,7 +59,7 @@ test("the server accepts awkward names, reasons and notes", async () => {
   const { client } = cluster;
   const name = `Events:test.-${"x".repeat(240)}`;
   const regarding = await client.create(ClusterRole, { metadata: { name } });
-  const recorder = new EventRecorder(client);
+  const recorder = new EventRecorder(client.env);
   onTestFinished(() => recorder.close());
   const event = { controller: "handlers: v1/Pod", regarding, type: "Normal", reason: "R".repeat(500) };
   for (const note of ["🙂".repeat(2000), 42, new Error("boom")]) recorder.record({ ...event, note }, client);

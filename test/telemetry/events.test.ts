@@ -24,7 +24,7 @@ function setUp(answer = () => undefined) {
   const recorder = new EventRecorder({ clock, logger });
   const record = (note = "", uid = "1", type = "Normal") => {
     const regarding = { apiVersion: "v1", kind: "Pod", metadata: { name: "a", uid } };
-    recorder.record({ controller: "c", regarding, type, reason: "R", note }, { clock, derive });
+    recorder.record({ controller: "c", regarding, type, reason: "R", note }, { derive });
   };
   const recordEvery = async (ms, times) => {
     for (let n = 0; n < times; n++) {

@@ -9,7 +9,7 @@ import { useCluster } from "../support/cluster.js";
 import { get, managerIn } from "./support.js";
 
 const cluster = useCluster();
-beforeAll(() => cluster.install(Shop));
+beforeAll(() => cluster.serve(Shop));
 
 async function inspect(...controllers) {
   const made = await managerIn(cluster, { inspector: { port: 0 }, health: { port: 0 } });
@@ -79,7 +79,7 @@ test("failing and looping keys come first, and a search narrows the list", async
     .toEqual(["z failing", "y looping", "x terminal", "w unready", "a ok", "b ok", "c ok"]);
   await manager.engine.stop("restless");
   expect(await listed("limit=2")).toEqual(["z failing", "x terminal"]);
-  expect(await listed("search=SETTLED+/b")).toEqual(["b ok"]);
+  expect(await listed("state=ok&search=/B")).toEqual(["b ok"]);
   expect(await api("objects?limit=1")).toMatchObject({ matches: 6, counts: { ok: 3, failing: 1 } });
   expect((await api("overview")).controllers).toMatchObject([{ name: "shop", isWorking: true }]);
 });
@@ -115,4 +115,16 @@ test("it answers only GET, and only under a loopback name", async () => {
   expect((await send("/", {})).headers["content-security-policy"]).toMatch(
     /^default-src 'none'; script-src 'self';/,
   );
+});
+
+test("a paused object is called that, of whatever kind it is", async () => {
+  const maps = defineController({ name: "maps", for: ConfigMap, pausable: true, reconcile() {} });
+  const { ask, at, api } = await inspect(maps);
+  const metadata = { ...at("a"), annotations: { "keelson.dev/paused": "true" } };
+  await cluster.client.create(ConfigMap, { metadata });
+  await expect
+    .poll(() => ask("configmap/a").catch(String))
+    .toContain("until the annotation keelson.dev/paused is removed");
+  expect(await ask("configmap/a")).toContain("State   Paused");
+  expect((await api("objects")).counts).toEqual({ paused: 1 });
 });

@@ -45,7 +45,7 @@ test("runs are counted under controller-runtime's names, in a form that promtool
   await manager
     .add(defineController({ name: "c", for: mine, owns: [Secret], workers: 3, reconcile }))
     .start();
-  manager.client.instruments.webhookRequest("/validate")(200, false);
+  manager.client.env.instruments.webhookRequest("/validate")(200, false);
 
   const { host } = new URL(cluster.config.server);
   await expect
@@ -115,7 +115,7 @@ test("a controller on another client is counted too", async () => {
     .poll(() => scrape(manager))
     .toMatchObject({ 'controller_runtime_reconcile_total{controller="far",result="success"}': 1 });
   await manager.engine.stop("far");
-  expect(Object.values(client.instruments).filter(Boolean)).toEqual([]);
+  expect(Object.values(client.env.instruments).filter(Boolean)).toEqual([]);
 });
 
 test("a user's metrics are served too, win a clash of names, and cannot break the scrape", async () => {

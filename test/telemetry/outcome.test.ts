@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { isBug, messageOf } from "../../src/telemetry/outcome.js";
+import { messageOf } from "../../src/core/errors.js";
+import { isBug } from "../../src/telemetry/outcome.js";
 
 test("a failed fetch shows its reason, and is no bug", () => {
   const error = new TypeError("fetch failed", { cause: new Error("connect ECONNREFUSED") });

@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { get as getSecurely } from "node:https";
+import { text } from "node:stream/consumers";
 import { Manager } from "keelson";
 import { onTestFinished } from "vitest";
 import { recordingLogger } from "../support/recording-logger.js";
@@ -17,4 +20,12 @@ export async function managerIn(cluster, options = {}) {
 export async function get(url) {
   const response = await fetch(url);
   return { status: response.status, body: await response.text() };
+}
+
+/** A request to secure metrics. With no `ca` it takes any certificate, as a scraper of a self-signed one must. */
+export async function scrape(url, token?, ca?) {
+  const headers = token ? { authorization: `Bearer ${token}` } : {};
+  const request = getSecurely(url, { headers, ca, rejectUnauthorized: Boolean(ca), agent: false });
+  const [response] = await once(request, "response");
+  return { status: response.statusCode, headers: response.headers, body: await text(response) };
 }

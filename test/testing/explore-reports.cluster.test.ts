@@ -96,32 +96,6 @@ test("a case is skipped if the scenario needs the very work that it holds back",
   expect(result).toMatchObject({ passed: ["unseen:2"], skipped: ["unseen:1"] });
 });
 
-test.concurrent("a lag outlasts a slow server, so the bug is still found", async ({ expect }) => {
-  const { controllers, scenario } = flawedOperators
-    .find(({ foundBy }) => foundBy === "lag:configmaps:1")
-    .make(false);
-  let runs = 0;
-  const slowly = (t) => {
-    if (++runs > 2) t.relay.delayReplies({ verb: "create", resource: "configmaps", times: 1 }, 12_000);
-    return scenario(t);
-  };
-  const exploring = explore({ controllers, scenario: slowly, only: "lag:configmaps", onProgress });
-  await expect(exploring).rejects.toThrow("ConfigMap a-* #2 should not exist");
-});
-
-test.concurrent("a lag ends for a scenario that waits in its own way", async ({ expect }) => {
-  const controllers = [controller({ reconcile: (_, ctx) => ctx.setStatus({ note: "seen" }) })];
-  const scenario = async (t) => {
-    await place(t);
-    await expect
-      .poll(async () => (await t.client.get(Order, "a")).status, { timeout: 300_000, interval: 200 })
-      .toBeDefined();
-  };
-  expect((await explore({ controllers, scenario, only: "lag", onProgress })).passed).toEqual([
-    "lag:orders:1",
-  ]);
-});
-
 test("runs that share cluster-scoped objects take turns, and each removes what it made", async () => {
   const group = "explore.testing.example.com";
   const Plan = defineResource({

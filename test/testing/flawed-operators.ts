@@ -29,11 +29,16 @@ async function placeAndCancel(t) {
   await t.client.delete(Order, "a");
 }
 
+/**
+ * `foundBy` is the case that shows the mistake, and `says` is part of its report. `cases` is how many exploration
+ * derives for the corrected form, and `ignored` lists the fields that differ between that form's clean runs.
+ */
 export const flawedOperators = [
   {
     flaw: "notes a generated child's name only after creating it",
     foundBy: "crash:create:configmaps:1",
     says: "ConfigMap a-* #2 should not exist",
+    cases: 11,
     make: (isFixed) => ({
       scenario: place,
       controllers: [
@@ -53,6 +58,7 @@ export const flawedOperators = [
     flaw: "takes its first child as proof that it made the second",
     foundBy: "lost-reply:create:configmaps:1",
     says: "ConfigMap second is missing",
+    cases: 14,
     make: (isFixed) => ({
       scenario: place,
       controllers: [
@@ -72,6 +78,7 @@ export const flawedOperators = [
     flaw: "treats every failed write as final",
     foundBy: "lost-reply:create:configmaps:1",
     says: 'Order a: status.note is "failed", but should be "done"',
+    cases: 11,
     make: (isFixed) => ({
       scenario: place,
       controllers: [
@@ -95,6 +102,8 @@ export const flawedOperators = [
     flaw: "gives a database its password only in the run that stored it",
     foundBy: "crash:create:secrets:1",
     says: "outside: canLogIn is false, but should be true",
+    cases: 13,
+    ignored: ["Secret a: data.password"],
     make(isFixed) {
       const database = provider();
       return {
@@ -121,6 +130,7 @@ export const flawedOperators = [
     flaw: "makes an outside record, and only then notes that it has",
     foundBy: "crash-before:patch:orders/status:1",
     says: "outside: records is 2, but should be 1",
+    cases: 8,
     make(isFixed) {
       const records = provider();
       return {
@@ -142,6 +152,7 @@ export const flawedOperators = [
     flaw: "takes any failed create for one that was not needed",
     foundBy: "refused:create:configmaps:1",
     says: "ConfigMap a has appeared",
+    cases: 11,
     make: (isFixed) => ({
       scenario: place,
       controllers: [
@@ -159,6 +170,7 @@ export const flawedOperators = [
     flaw: "counts its children in a cache that may not have them yet",
     foundBy: "lag:configmaps:1",
     says: "ConfigMap a-* #2 should not exist",
+    cases: 11,
     make: (isFixed) => ({
       scenario: place,
       controllers({ manager, namespace }) {
@@ -175,6 +187,7 @@ export const flawedOperators = [
     flaw: "rejects an order for good if it has not yet seen the order's Secret",
     foundBy: "lag:secrets:1",
     says: 'status.note is "rejected", but should be "accepted"',
+    cases: 12,
     make: (isFixed) => ({
       async scenario(t) {
         await t.client.create(Secret, { metadata: { name: "a" } });
@@ -196,6 +209,7 @@ export const flawedOperators = [
     flaw: "expects to see every size on the way down",
     foundBy: "unseen:2",
     says: "ConfigMap part-2 should not exist",
+    cases: 37,
     make: (isFixed) => ({
       async scenario(t) {
         await t.client.create(Order, order(3));
@@ -221,6 +235,7 @@ export const flawedOperators = [
     flaw: "cleans up on the delete event, with no finalizer",
     foundBy: "down:2",
     says: "outside: a is 1, but should be absent",
+    cases: 19,
     make(isFixed) {
       const buckets = provider();
       const reconcile = ({ metadata, spec }) => buckets(metadata.namespace).set(metadata.name, spec.size);
@@ -243,6 +258,7 @@ export const flawedOperators = [
     flaw: "stamps the time on every run",
     foundBy: "clean",
     says: "The operator does not go quiet",
+    cases: 7,
     make: (isFixed) => ({
       scenario: place,
       controllers: [

@@ -3,7 +3,8 @@ import jsonPatch from "fast-json-patch";
 import { defineKind } from "keelson";
 import { ConfigMap, Pod, Secret } from "keelson/kinds";
 import { defineConverter, defineMutator, defineValidator, webhookManifests } from "keelson/webhook";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { budgetBytes, Weight } from "../../src/webhook/review-budget.js";
 import { recordingLogger } from "../support/recording-logger.js";
 import { configMap, post, reviewText, widgetIn } from "./support.js";
 
@@ -31,6 +32,31 @@ describe("admission", () => {
       status: { status: "Failure", code: 403, reason: "Forbidden", message: "one; two" },
       warnings: ["old field"],
     });
+  });
+
+  test.each([
+    ["a field that the user lacks", (_, { user, deny }) => void (user.extra?.admin ?? deny("no"))],
+    ["a UID that the user lacks", (_, { user, deny }) => void (user.uid === "admin" || deny("no"))],
+    [
+      "the message of an older fault",
+      ({ metadata }, { deny }) => {
+        deny("no");
+        if (metadata.finalizers.length === 0) deny("no");
+      },
+    ],
+    [
+      "the user, and the message of a fault that it hides",
+      ({ metadata }, { user, deny }) =>
+        void ((metadata.finalizers.length > 0 || user.username !== "admin") && deny("no")),
+    ],
+  ])("does not waive a guard of finalizers that goes by %s", async (_, validate) => {
+    const deleted = (finalizers) => ({
+      ...configMap(),
+      metadata: { name: "a", deletionTimestamp: "2026-01-01T00:00:00Z", finalizers },
+    });
+    const release = { operation: "UPDATE", object: deleted([]), oldObject: deleted(["example.com/data"]) };
+    const review = reviewText({ ...release, userInfo: { username: "stranger" } });
+    expect(await ask(validator(validate), review)).toMatchObject({ status: { code: 403, message: "no" } });
   });
 
   test("sends no patch when nothing changed", async () => {
@@ -119,7 +145,7 @@ describe("admission", () => {
 
   test.each([
     ["broken JSON", '{"data": hunter2', /not complete JSON/],
-    ["deep nesting", "[".repeat(200_000) + "]".repeat(200_000), /nested too deeply/],
+    ["deep nesting", "[".repeat(200_000) + "]".repeat(200_000), /expected kind AdmissionReview/],
     ["another kind of document", "null", /expected kind AdmissionReview/],
     ["no uid", reviewText({ uid: 1 }), /request.uid/],
     ["no object", reviewText({ object: null }), /request.object/],
@@ -218,4 +244,54 @@ test("manifests need one place to call, and distinct names", () => {
   expect(() => webhookManifests([webhook, webhook], { name: "a", url: "https://127.0.0.1" })).toThrow(
     /Rename/,
   );
+});
+
+describe("what one review can cost", () => {
+  test("a patch does not repeat a long key for each of many edits", async () => {
+    const key = "k".repeat(5000);
+    const object = { ...configMap(), groups: { [key]: Array(2000).fill({}) }, gone: 1 };
+    const webhook = mutator((edited) => {
+      for (const item of edited.groups[key]) item.weight = 1;
+      delete edited.gone;
+      edited["a/b"] = 2;
+    });
+    const patch = patchOf(await ask(webhook, reviewText({ object })));
+    expect(patch.length).toBeLessThan(100_000);
+    expect(jsonPatch.applyPatch(object, JSON.parse(patch), true).newDocument).toEqual({
+      ...configMap(),
+      groups: { [key]: Array(2000).fill({ weight: 1 }) },
+      "a/b": 2,
+    });
+  });
+
+  test("one whose length is refused is still answered by UID and name", async () => {
+    const request = {
+      uid: "u1",
+      name: "a",
+      operation: "CREATE",
+      object: configMap({ a: "x".repeat(2 ** 23) }),
+    };
+    const body = JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request });
+    const answer = await ask(
+      validator(() => undefined),
+      post(body, { "content-length": body.length }),
+    );
+    expect(answer).toMatchObject({
+      uid: "u1",
+      status: { code: 413, message: expect.stringContaining("of a is") },
+    });
+  });
+
+  test("one that is never answered gives its room back when the API server must have given up", () => {
+    vi.useFakeTimers();
+    const [hung, next] = [new Weight(2 * budgetBytes()), new Weight(1)];
+    onTestFinished(() => {
+      hung.release();
+      vi.useRealTimers();
+    });
+    hung.add(Buffer.from("1"));
+    expect(next.isCrowdedOut).toBe(true);
+    vi.advanceTimersByTime(30_000);
+    expect(next.isCrowdedOut).toBe(false);
+  });
 });

@@ -50,3 +50,13 @@ test("the wait starts again when trust is lost, unless the certificate has expir
   expect(await advance(keyring, { hosts, now: day(251), isTrusted: false })).toEqual({ current, next });
   expect(await advance(keyring, { hosts, now: day(366), isTrusted: false })).toMatchObject({ current: next });
 });
+
+test("a certificate from a clock that was three days ahead is replaced as soon as its successor is trusted", async () => {
+  const situation = { hosts, now: day(-3), isTrusted: true };
+  for (const keyring of [{ current }, { current, next }]) {
+    const staged = await advance(keyring, situation);
+    expect(Date.parse(new X509Certificate(staged.next.cert).validFrom)).toBeLessThan(day(-3).getTime());
+    expect(await advance(staged, { ...situation, isTrusted: false })).toBeUndefined();
+    expect((await advance(staged, situation)).current).toBe(staged.next);
+  }
+});

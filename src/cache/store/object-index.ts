@@ -1,6 +1,8 @@
 import type { Logger } from "../../core/logger.js";
 import { MultiMap } from "../../core/multimap.js";
-import { keyOf, type KubeObject } from "../../core/object.js";
+import type { KubeObject } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
+import { maskThrown } from "../../core/secrets.js";
 import type { IndexFunction, InformerEvent } from "../informer.js";
 
 /** Cached objects by the strings that a user's function gives for them. */
@@ -9,7 +11,7 @@ export class ObjectIndex {
   readonly #valuesOf: IndexFunction;
   readonly #log: Logger;
   readonly #objects = new MultiMap<string, KubeObject>();
-  /** Remembered rather than recomputed, so that a function that changes its mind leaves no ghosts. */
+  /** The values under which each object is filed. The function is not asked again, as it might answer differently. */
   readonly #filedUnder = new Map<string, { object: KubeObject; values: readonly string[] }>();
 
   constructor(name: string, valuesOf: IndexFunction, log: Logger) {
@@ -25,7 +27,8 @@ export class ObjectIndex {
   valuesOf(object: KubeObject): readonly string[] {
     try {
       return [this.#valuesOf(object)].flat().filter((value) => typeof value === "string");
-    } catch (err) {
+    } catch (thrown) {
+      const err = maskThrown(thrown, object);
       const fields = { err, index: this.#name, kind: object.kind, object: keyOf(object.metadata) };
       this.#log.error(fields, "An index function failed, so the object is left out of that index");
       return [];

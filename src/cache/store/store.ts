@@ -1,14 +1,20 @@
-import { ownField } from "../../core/json.js";
 import type { Selector } from "../../core/labels.js";
-import { MultiMap } from "../../core/multimap.js";
 import type { KubeObject, Ref } from "../../core/object.js";
+import { LabelIndex } from "./label-index.js";
 
-/** Fewer objects than this are scanned, which costs less than keeping an index. */
+/** Fewer objects than this are scanned, which costs less than keeping a label index. */
 const fewestToIndex = 32;
 
-/** Objects by namespace and name, which makes the namespace index free. */
+/** The objects of one namespace. */
+interface Shelf {
+  readonly objects: Map<string, KubeObject>;
+  labels?: LabelIndex;
+}
+
+/** Objects by namespace and name, which makes the namespace index free. Labels are indexed once a list needs that. */
 export class Store {
   readonly #namespaces = new Map<string, Shelf>();
+  #labels: LabelIndex | undefined;
   #size = 0;
 
   get size(): number {
@@ -22,65 +28,41 @@ export class Store {
   set(object: KubeObject): void {
     const { namespace = "", name } = object.metadata;
     let shelf = this.#namespaces.get(namespace);
-    if (!shelf) this.#namespaces.set(namespace, (shelf = new Shelf()));
-    if (!shelf.objects.has(name)) this.#size++;
-    shelf.put(name, object);
+    if (!shelf) this.#namespaces.set(namespace, (shelf = { objects: new Map() }));
+    const before = shelf.objects.get(name);
+    if (before) this.#file("delete", shelf, before);
+    shelf.objects.set(name, object);
+    this.#file("add", shelf, object);
   }
 
   delete({ namespace = "", name }: Ref): void {
     const shelf = this.#namespaces.get(namespace);
-    if (!shelf?.objects.has(name)) return;
-    shelf.put(name, undefined);
-    this.#size--;
+    const before = shelf?.objects.get(name);
+    if (!shelf || !before) return;
+    shelf.objects.delete(name);
+    this.#file("delete", shelf, before);
     if (shelf.objects.size === 0) this.#namespaces.delete(namespace);
   }
 
-  /** The objects of one namespace, or of all. With labels, at least those that match, and perhaps others. */
+  /** The objects of one namespace, or of all. Labels only narrow the search, so the caller must still filter. */
   list(namespace?: string, labels: Selector = []): KubeObject[] {
-    if (namespace !== undefined) return this.#namespaces.get(namespace)?.candidates(labels) ?? [];
+    const isWorthIndex = (size: number) => labels.length > 0 && size >= fewestToIndex;
+    if (namespace !== undefined) {
+      const shelf = this.#namespaces.get(namespace);
+      if (!shelf || !isWorthIndex(shelf.objects.size)) return [...(shelf?.objects.values() ?? [])];
+      return (shelf.labels ??= new LabelIndex(() => shelf.objects.values())).candidates(labels);
+    }
+    if (isWorthIndex(this.#size))
+      return (this.#labels ??= new LabelIndex(() => this.list())).candidates(labels);
     const all: KubeObject[] = [];
-    for (const shelf of this.#namespaces.values())
-      for (const object of shelf.candidates(labels)) all.push(object);
+    for (const { objects } of this.#namespaces.values())
+      for (const object of objects.values()) all.push(object);
     return all;
   }
-}
 
-/** The objects of one namespace, with an index for each label key that a list has asked for by value. */
-class Shelf {
-  readonly objects = new Map<string, KubeObject>();
-  #namesByLabel: Map<string, MultiMap<string, string>> | undefined;
-
-  put(name: string, object: KubeObject | undefined): void {
-    const before = this.objects.get(name)?.metadata.labels;
-    if (object) this.objects.set(name, object);
-    else this.objects.delete(name);
-
-    const after = object?.metadata.labels;
-    if (!this.#namesByLabel || before === after) return;
-    for (const [key, value] of Object.entries(before ?? {})) {
-      if (ownField(after, key) !== value) this.#namesByLabel.get(key)?.delete(value, name);
-    }
-    for (const [key, value] of Object.entries(after ?? {})) this.#namesByLabel.get(key)?.add(value, name);
-  }
-
-  candidates(labels: Selector): KubeObject[] {
-    let fewest: ReadonlySet<string> | undefined;
-    for (const { key, operator, values } of this.objects.size < fewestToIndex ? [] : labels) {
-      if (operator !== "In" || values.length !== 1) continue;
-      const names = this.#index(key).get(values[0] ?? "");
-      if (!fewest || names.size < fewest.size) fewest = names;
-    }
-    return fewest ? [...fewest].flatMap((name) => this.objects.get(name) ?? []) : [...this.objects.values()];
-  }
-
-  #index(key: string): MultiMap<string, string> {
-    let index = this.#namesByLabel?.get(key);
-    if (index) return index;
-    (this.#namesByLabel ??= new Map()).set(key, (index = new MultiMap()));
-    for (const [name, { metadata }] of this.objects) {
-      const value = ownField(metadata.labels, key);
-      if (value !== undefined) index.add(value, name);
-    }
-    return index;
+  #file(change: "add" | "delete", shelf: Shelf, object: KubeObject): void {
+    this.#size += change === "add" ? 1 : -1;
+    shelf.labels?.file(change, object);
+    this.#labels?.file(change, object);
   }
 }

@@ -4,6 +4,7 @@ import type { Logger } from "../../core/logger.js";
 
 export type WatchState = "starting" | "watching" | "failing" | "missing";
 
+/** How often a failure that persists is logged again. */
 const repeatLogMs = 60_000;
 
 /** Keeps the state of one watch, and logs its changes rather than every retry. */
@@ -16,9 +17,12 @@ export class WatchHealth {
   readonly #name: string;
   readonly #clock: Clock;
   readonly #log: Logger;
+  readonly #onNews: (() => void) | undefined;
   #loggedAt = -Infinity;
 
-  constructor(name: string, clock: Clock, log: Logger) {
+  /** `onNews` is called after each attempt that fails or finds the kind missing, and at the recovery. */
+  constructor(name: string, clock: Clock, log: Logger, onNews?: () => void) {
+    this.#onNews = onNews;
     this.#name = name;
     this.#clock = clock;
     this.#log = log;
@@ -38,7 +42,7 @@ export class WatchHealth {
     this.#log.warn({ err }, `${remedy} ${this.#name}`);
   }
 
-  /** A kind that goes away is ordinary. One that never came is probably a mistake. */
+  /** Records that the kind is not served. Only one that never was gets a warning, as that is probably a mistake. */
   missing(err: Error, { wasServed }: { wasServed: boolean }): void {
     const isNews = this.state !== "missing";
     const isDue = this.#enter("missing", err);
@@ -46,15 +50,17 @@ export class WatchHealth {
     if (wasServed && isNews) this.#log.info(`${this.#name} is no longer served. Waiting for it to return`);
   }
 
-  /** Returns whether this is worth a line in the log. */
+  /** Enters a state, and returns whether that is worth a line in the log. */
   #enter(state: WatchState, error: Error | undefined): boolean {
     const now = this.#clock.now();
     const isDue =
       state !== this.state || error?.name !== this.error?.name || now - this.#loggedAt >= repeatLogMs;
     if (state !== this.state) this.since = now;
     if (isDue) this.#loggedAt = now;
+    const isNews = error !== undefined || this.error !== undefined;
     this.state = state;
     this.error = error;
+    if (isNews) this.#onNews?.();
     return isDue;
   }
 }

@@ -2,21 +2,25 @@ import { settlesWithin } from "../../core/async.js";
 import { formatFields } from "../../core/fields.js";
 import { formatLabels, type Selector } from "../../core/labels.js";
 import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
-import type { Expectation } from "./expectation.js";
 import type { SharedInformer } from "../shared-informer.js";
+import type { Expectation } from "./write-tracker.js";
 
 /** How long after a write a read still waits for the cache, before it asks the server instead. */
 const patienceMs = 2000;
-/** A server that is starting up accepts requests some seconds before it answers them. */
+/** How long a read waits for a check of the timeline. A starting server accepts requests before it answers any. */
 const timelineCheckMs = 10_000;
 
+/** What a read asks for: one object, one namespace or everything. */
 export interface ReadScope extends Partial<Ref> {
   readonly labels?: Selector;
   /** Whether an object with this metadata could be in the answer. Writes to others are not waited for. */
   readonly concerns?: ((metadata: StoredMeta) => boolean) | undefined;
 }
 
-/** One read of one informer that must be no older than the writes that had ended when it began. */
+/**
+ * One read of one informer that must be no older than the writes that had ended when it began. It is the reading
+ * side of the protocol that write-tracker.ts describes.
+ */
 export class CurrentRead {
   readonly #informer: SharedInformer;
   readonly #scope: ReadScope;
@@ -27,7 +31,7 @@ export class CurrentRead {
   constructor(informer: SharedInformer, scope: ReadScope) {
     this.#informer = informer;
     this.#scope = scope;
-    this.#beganAt = informer.client.clock.now();
+    this.#beganAt = informer.env.clock.now();
   }
 
   /**
@@ -49,14 +53,17 @@ export class CurrentRead {
     return this.#fetched;
   }
 
-  /** While the server cannot say, the cache answers: work that needs no write goes on through an outage. */
+  /**
+   * Asks whether the server is back from an outage, which may have hidden a restore. Until it is, the cache answers
+   * the read, so that work which needs no write goes on.
+   */
   async #checkTimeline(signal: AbortSignal): Promise<void> {
-    const { client, timeline } = this.#informer;
-    await settlesWithin(client.clock, timelineCheckMs, timeline.check(), signal);
+    const { env, timeline } = this.#informer;
+    await settlesWithin(env.clock, timelineCheckMs, timeline.check(), signal);
   }
 
   #isBehind(): boolean {
-    return !this.#fetched && (this.#informer.timeline.state === "diverged" || this.#unmet().length > 0);
+    return !this.#fetched && (this.#informer.timeline.needsServer || this.#unmet().length > 0);
   }
 
   #unmet(): Expectation[] {
@@ -70,37 +77,43 @@ export class CurrentRead {
     });
   }
 
+  /** Waits for the cache while that can help, and otherwise reads from the server. */
   async #advance(signal: AbortSignal): Promise<void> {
-    const { client, tracker, timeline } = this.#informer;
+    const { env, tracker, timeline } = this.#informer;
     const unmet = this.#unmet();
     const newestAt = unmet.reduce((newest, { recordedAt }) => Math.max(newest, recordedAt), 0);
-    const leftMs = newestAt + patienceMs - client.clock.now();
+    const leftMs = newestAt + patienceMs - env.clock.now();
     this.#hasWaited = true;
     const doubts = unmet.filter((expectation) => tracker.isDoubt(expectation));
-    if (leftMs <= 0 || doubts.length > 0 || timeline.state === "diverged") {
+    if (leftMs <= 0 || doubts.length > 0 || timeline.needsServer) {
       this.#fetched = await this.#fetch(doubts, signal);
       return;
     }
     const met = Promise.all(unmet.map((expectation) => tracker.whenMet(expectation)));
-    await settlesWithin(client.clock, leftMs, met, signal);
+    await settlesWithin(env.clock, leftMs, met, signal);
   }
 
-  /** Even one object is listed, so that the server applies the selectors and the informer's rights suffice. */
+  /**
+   * Reads from the server. Even one object is listed, so that the server applies the selectors and the informer's
+   * rights suffice.
+   */
   async #fetch(doubts: readonly Expectation[], signal: AbortSignal): Promise<KubeObject[]> {
     const { client, selection, store, tracker } = this.#informer;
     const { name, labels = [], namespace = this.#informer.namespace } = this.#scope;
     // A doubt about a whole namespace is settled only by a list of all of it.
     const settled = doubts.filter((doubt) => name === undefined || doubt.name === name);
-    const byName = name === undefined ? [] : [{ path: "metadata.name", equal: true, value: name }];
+    const isSelected = name === undefined || name === selection.demandedName;
+    const byName = isSelected ? [] : [{ path: "metadata.name", equal: true, value: name }];
 
+    const objects: KubeObject[] = [];
     const pages = client.pages(selection.kind, {
       ...selection.request,
       labels: both(selection.request.labels, settled.length > 0 ? "" : formatLabels(labels)),
       fields: both(selection.request.fields, formatFields(byName)),
       namespace,
       signal,
+      onRestart: () => (objects.length = 0),
     });
-    const objects: KubeObject[] = [];
     let resourceVersion = "";
     for await (const page of pages) {
       for (const object of page.items) objects.push(selection.present(object, store.get(object.metadata)));
@@ -112,9 +125,9 @@ export class CurrentRead {
 
   #report(): void {
     if (!this.#hasWaited) return;
-    const { client, selection } = this.#informer;
-    const waitedMs = client.clock.now() - this.#beganAt;
-    client.instruments.readWaited?.(selection.kind.kind, waitedMs, this.#fetched ? "server" : "cache");
+    const { env, selection } = this.#informer;
+    const waitedMs = env.clock.now() - this.#beganAt;
+    env.instruments.readWaited?.(selection.kind.kind, waitedMs, this.#fetched ? "server" : "cache");
   }
 }
 

@@ -16,11 +16,11 @@ import type { Assignment, Go, Report } from "./messages.js";
 await exitWith(async () => {
   const termination = untilTerminated(undefined);
   process.on("disconnect", () => termination.abort());
-  await develop(JSON.parse(process.argv[2] ?? "") as Assignment, termination.signal).catch(
-    (error: unknown) => {
-      if (!termination.signal.aborted) throw error;
-    },
-  );
+  // The arguments that follow the assignment are the module's, and it must find only those.
+  const [assignment = ""] = process.argv.splice(2, 1);
+  await develop(JSON.parse(assignment) as Assignment, termination.signal).catch((error: unknown) => {
+    if (!termination.signal.aborted) throw error;
+  });
   return exitCodes.success;
 });
 

@@ -3,6 +3,7 @@ import { extname } from "node:path";
 import { deferred, ignore, settlesWithin } from "../../core/async.js";
 import { systemClock } from "../../core/clock.js";
 import { say } from "../exit.js";
+import { moduleArguments } from "../operator/module-arguments.js";
 import type { Assignment, Go, Report } from "./messages.js";
 
 /** A Pod's default grace period. */
@@ -18,7 +19,7 @@ export class Generation {
 
   static fork(assignment: Assignment, kubeconfig: string, onReport: (report: Report) => void): Generation {
     const env = { ...process.env, KUBECONFIG: kubeconfig };
-    return new Generation(fork(entry, [JSON.stringify(assignment)], { env }), onReport);
+    return new Generation(fork(entry, [JSON.stringify(assignment), ...moduleArguments()], { env }), onReport);
   }
 
   private constructor(child: ChildProcess, onReport: (report: Report) => void) {

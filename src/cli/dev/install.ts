@@ -5,8 +5,8 @@ import { defineKind, groupKindOf } from "../../core/kind.js";
 import type { ManagerOptions } from "../../manager/options.js";
 import { installCrds } from "../../testing/control-plane/install-crds.js";
 import { say } from "../exit.js";
-import { type Account, grantsFor } from "../manifests/grants.js";
-import { type Manifest, rbacObjects } from "../manifests/rbac.js";
+import { type Account, grantsFor } from "../../manager/grants.js";
+import { type Manifest, rbacObjects } from "../../manager/rbac.js";
 import { needsOf } from "../operator/needs.js";
 import type { Operator } from "../operator/operator.js";
 

@@ -1,6 +1,6 @@
 import type { ManagerOptions } from "../../manager/options.js";
-import type { Account } from "./grants.js";
-import type { Manifest } from "./rbac.js";
+import type { Account } from "../../manager/grants.js";
+import type { Manifest } from "../../manager/rbac.js";
 
 export const podPorts = { metrics: 8080, health: 8081, webhook: 9443 };
 
@@ -13,6 +13,8 @@ export interface Workload {
   readonly replicas: number;
   /** For the image's entry point, which is `keelson run`. */
   readonly args: readonly string[];
+  /** The module's own flags, as a container's `args` must spell them. */
+  readonly moduleArgs: readonly string[];
   readonly options: ManagerOptions;
   readonly hasWebhooks: boolean;
 }
@@ -22,7 +24,15 @@ export function podLabels(name: string): Record<string, string> {
 }
 
 /** It meets the "restricted" Pod Security Standard. */
-export function deploymentFor({ account, image, replicas, args, options, hasWebhooks }: Workload): Manifest {
+export function deploymentFor({
+  account,
+  image,
+  replicas,
+  args,
+  moduleArgs,
+  options,
+  hasWebhooks,
+}: Workload) {
   const { name, namespace } = account;
   const labels = podLabels(name);
   const { leaderElection, sharding, drainMs = 0 } = options;
@@ -36,9 +46,11 @@ export function deploymentFor({ account, image, replicas, args, options, hasWebh
       "--host=$(POD_IP)",
       `--metrics-port=${podPorts.metrics}`,
       `--health-port=${podPorts.health}`,
+      ...(moduleArgs.length > 0 ? ["--", ...moduleArgs] : []),
     ],
     // The Pod's own address is right for IPv4 and IPv6 alike.
-    env: [{ name: "POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } }],
+    // A fieldRef is owned whole, so a default that is left out makes a server-side apply conflict.
+    env: [{ name: "POD_IP", valueFrom: { fieldRef: { apiVersion: "v1", fieldPath: "status.podIP" } } }],
     ports: Object.entries(podPorts)
       .filter(([portName]) => hasWebhooks || portName !== "webhook")
       .map(([portName, containerPort]) => ({ name: portName, containerPort })),
@@ -59,7 +71,7 @@ export function deploymentFor({ account, image, replicas, args, options, hasWebh
     // After the drain, aborted runs are waited for and the Leases released.
     terminationGracePeriodSeconds:
       Math.max(30, Math.ceil(drainMs / 1000) + 15) + (hasWebhooks ? lingerSeconds : 0),
-    containers: [container],
+    containers: [container] as const,
   };
   return {
     apiVersion: "apps/v1",
@@ -72,5 +84,5 @@ export function deploymentFor({ account, image, replicas, args, options, hasWebh
       selector: { matchLabels: labels },
       template: { metadata: { labels }, spec: pod },
     },
-  };
+  } satisfies Manifest;
 }

@@ -1,73 +1,109 @@
 import { UsageError } from "../../core/errors.js";
-import type { OperatorFlags, ReplicaFlags } from "../flags.js";
+import { groupKindOf } from "../../core/kind.js";
+import { type Account, memberGrantsFor } from "../../manager/grants.js";
+import { type Manifest, rbacObjects } from "../../manager/rbac.js";
+import { divertConsole, say } from "../exit.js";
 import { needsOf } from "../operator/needs.js";
 import { loadOperator, type Operator } from "../operator/operator.js";
 import { managerOptionsFor } from "../operator/settings.js";
+import { ownNamespace } from "./certificates.js";
 import { deploymentFor, podLabels } from "./deployment.js";
-import { grantsFor } from "./grants.js";
-import { type Manifest, rbacObjects } from "./rbac.js";
-import { webhookObjects } from "./webhooks.js";
+import { writeChart } from "./helm/chart.js";
+import { covers, type InstallationFlags, installationOf } from "./installation.js";
+import { writeBase } from "./kustomize.js";
 import { printYaml } from "./yaml.js";
 
-export interface ManifestFlags extends OperatorFlags, ReplicaFlags {
-  readonly image?: string | undefined;
-  readonly replicas?: number | undefined;
+export interface ManifestFlags extends InstallationFlags {
+  readonly member?: boolean | undefined;
+  readonly format?: "yaml" | "helm" | "kustomize" | undefined;
+  /** Given if, and only if, the format is a folder of files. */
+  readonly out?: string | undefined;
+  readonly onlyCrds?: boolean | undefined;
+  /** `false` leaves them out. */
+  readonly crds?: boolean | undefined;
 }
 
+/** The most that an object's annotations may hold. A client-side apply copies the whole object into one. */
+const annotationBytes = 256 * 1024;
+
 export async function manifests(module: string | undefined, flags: ManifestFlags): Promise<void> {
-  // What the module logs as it loads must not end up in kubectl's input.
-  globalThis.console = new console.Console(process.stderr);
-  process.stdout.write(printYaml(await manifestsFor(await loadOperator(module, flags.name), flags)));
+  divertConsole();
+  const operator = await loadOperator(module, flags.name);
+  const { format, out } = flags;
+  if (out && format === "helm") return writeChart(out, operator, flags);
+
+  const objects = await manifestsFor(operator, flags);
+  if (objects.length === 0) say("warning: the operator has no CRDs here.");
+  for (const object of objects) {
+    const bytes = Buffer.byteLength(JSON.stringify(object));
+    // kubectl's copy is a little longer than ours.
+    if (bytes < annotationBytes * 0.95) continue;
+    say(
+      `warning: the ${object.kind} ${object.metadata.name} is ${Math.round(bytes / 1024)} KiB, and a plain ` +
+        '"kubectl apply" fails at 256 KiB. Add --server-side to it.',
+    );
+  }
+  if (out) await writeBase(out, flags.member ? memberName(operator) : operator.name, objects);
+  else process.stdout.write(printYaml(objects));
 }
 
 /** In an order that can be applied in one pass. */
-export async function manifestsFor(operator: Operator, given: ManifestFlags): Promise<Manifest[]> {
-  const { name, version = "latest" } = operator;
-  const isSharded = Boolean(given.shards ?? operator.options.sharding);
-  const flags = { ...given, name, leaderElection: given.leaderElection ?? (isSharded ? undefined : true) };
-  const options = managerOptionsFor(operator, flags);
-  const hasLease = Boolean(options.leaderElection ?? options.sharding);
-  // A tag cannot hold the "+" of a version's build number.
-  const { image = `${name}:${version.replace("+", "_")}`, replicas = hasLease ? 2 : 1 } = flags;
-  if (replicas > 1 && !hasLease) {
-    throw new UsageError("Replicas with no Lease would fight. Drop --no-leader-election, or add --shards.");
-  }
-  const account = { name, namespace: flags.namespace ?? `${name}-system` };
-  const needs = await needsOf(operator, options, account);
-  const webhooks = webhookObjects(operator.webhooks, account, options.namespace);
-  const hasWebhooks = operator.webhooks.length > 0;
-
+export async function manifestsFor(operator: Operator, flags: ManifestFlags): Promise<Manifest[]> {
+  const { name } = operator;
+  const account = { name, namespace: flags.namespace ?? ownNamespace(name) };
   const objects: Manifest[] = [
     // A namespace that the user named is left out, or "kubectl delete" of this output would take it along.
     ...(flags.namespace
       ? []
       : [{ apiVersion: "v1", kind: "Namespace", metadata: { name: account.namespace } }]),
-    ...operator.resources.filter(({ convert }) => !convert).map((resource) => ({ ...resource.crd() })),
-    ...webhooks.crds,
-    ...rbacObjects(account, [...grantsFor(needs), ...webhooks.grants]),
-    deploymentFor({ account, image, replicas, args: runArguments(flags), options, hasWebhooks }),
-    ...webhooks.rest,
+    ...(await (flags.member ? forMember : forHome)(operator, flags, account)),
   ];
-  return objects.map((object) => ({
-    ...object,
-    metadata: { ...object.metadata, labels: { ...podLabels(name), ...object.metadata.labels } },
-  }));
+  return objects
+    .filter(({ kind }) => (kind === "CustomResourceDefinition" ? flags.crds !== false : !flags.onlyCrds))
+    .map((object) => ({
+      ...object,
+      metadata: { ...object.metadata, labels: { ...podLabels(name), ...object.metadata.labels } },
+    }));
 }
 
-/** The flags under which `keelson run` does what the RBAC allows. */
-function runArguments(flags: ManifestFlags): string[] {
-  const { name, namespace, watch, enabled, shards, shardBy, allNamespaces, leaderElection } = flags;
-  const valued = {
-    name,
-    namespace,
-    watch: watch?.join(),
-    enabled: enabled?.join(),
-    shards,
-    "shard-by": shardBy,
-  };
+async function forHome(operator: Operator, flags: ManifestFlags, account: Account): Promise<Manifest[]> {
+  // A Pod knows its own namespace. Where that is all that `-n` says, a base leaves it out, so that it can be moved.
+  const isMovable = flags.format === "kustomize" && flags.allNamespaces;
+  const told = isMovable ? { ...flags, namespace: undefined } : flags;
+  const { crds, grants, workload, webhooks } = await installationOf(operator, told, account);
+  if (!webhooks) return [...crds, ...rbacObjects(account, grants), deploymentFor(workload)];
   return [
-    ...Object.entries(valued).flatMap(([flag, value]) => (value === undefined ? [] : `--${flag}=${value}`)),
-    ...(allNamespaces ? ["--all-namespaces"] : []),
-    ...(leaderElection === undefined ? [] : [leaderElection ? "--leader-election" : "--no-leader-election"]),
+    ...crds,
+    ...rbacObjects(account, [...grants, ...webhooks.certificateGrants, ...webhooks.markGrants]),
+    webhooks.secret,
+    deploymentFor(workload),
+    webhooks.service,
+    ...webhooks.configurations,
+  ];
+}
+
+/** The home cluster can be a member too, and there these roles must not replace the operator's own. */
+function memberName({ name }: Operator): string {
+  return `${name}-member`;
+}
+
+async function forMember(operator: Operator, flags: ManifestFlags, home: Account): Promise<Manifest[]> {
+  const options = managerOptionsFor(operator, { ...flags, metricsSecure: undefined });
+  if (!options.fleet)
+    throw new UsageError(
+      "--member is for an operator with a fleet. Export managerOptions with the fleet option.",
+    );
+  const account = { ...home, name: memberName(operator) };
+  const grants = memberGrantsFor({ ...(await needsOf(operator, options, home)), account });
+  const used = operator.resources.filter((resource) => covers(grants, resource));
+  for (const resource of used.filter(({ convert }) => convert)) {
+    say(
+      `warning: ${groupKindOf(resource)} has conversions, which a member cannot reach, so its CRD is left out. ` +
+        "Install it with resource.crd({ conversionWebhook }).",
+    );
+  }
+  return [
+    ...used.filter(({ convert }) => !convert).map((each) => ({ ...each.crd() })),
+    ...rbacObjects(account, grants),
   ];
 }

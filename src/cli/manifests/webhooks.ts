@@ -1,54 +1,95 @@
 import type { Namespaces } from "../../cache/informer.js";
-import {
-  certificatePermissions,
-  type WebhookConfiguration,
-  webhookManifests,
-} from "../../webhook/manifests.js";
+import type { MutatingWebhook } from "../../kinds/admissionregistration.js";
+import { type Account, forPermission, type Grant } from "../../manager/grants.js";
+import type { Manifest } from "../../manager/rbac.js";
+import { certificatePermissions, webhookManifests } from "../../webhook/manifests.js";
 import type { Webhook } from "../../webhook/webhook.js";
+import { certificateName, serviceName } from "./certificates.js";
 import { podLabels } from "./deployment.js";
-import { type Account, forPermission, type Grant } from "./grants.js";
-import type { Manifest } from "./rbac.js";
+
+export { certificatesFor } from "./certificates.js";
 
 export interface WebhookObjects {
   readonly crds: readonly Manifest[];
-  readonly grants: readonly Grant[];
-  /** The Service, and then the configurations. */
-  readonly rest: readonly Manifest[];
+  /** What a self-issued certificate needs. */
+  readonly certificateGrants: readonly Grant[];
+  /** The permission by which the configurations know the operator's own account. */
+  readonly markGrants: readonly Grant[];
+  /** It is empty, and the operator fills it. Kustomize renames a role's `resourceNames` only for a Secret that it sees. */
+  readonly secret: Manifest;
+  readonly service: Manifest;
+  readonly configurations: readonly (Manifest & { readonly webhooks: readonly MutatingWebhook[] })[];
 }
 
-/** How `keelson run` issues its certificate. Configurations have no namespace, so their name holds it. */
-export function certificatesFor({ name, namespace }: Account) {
-  return { name: `${serviceName(name)}.${namespace}`, hosts: [`${serviceName(name)}.${namespace}.svc`] };
-}
-
+/** `serviceAccount` is what the Pods run as, which in a chart need not have the installation's name. */
 export function webhookObjects(
   webhooks: readonly Webhook[],
   account: Account,
   watched: Namespaces | undefined,
+  serviceAccount: string,
 ): WebhookObjects {
-  if (webhooks.length === 0) return { crds: [], grants: [], rest: [] };
-  const { name } = certificatesFor(account);
-  const metadata = { name: serviceName(account.name), namespace: account.namespace };
+  const { namespace } = account;
+  const name = certificateName(account);
+  const metadata = { name: serviceName(account.name), namespace };
   const { configurations, crds } = webhookManifests(webhooks, {
     name,
     service: metadata,
     namespace: watched,
   });
   const spec = { selector: podLabels(account.name), ports: [{ port: 443, targetPort: "webhook" }] };
+  const isMarked = configurations
+    .flatMap((configuration) => configuration.webhooks)
+    .some((webhook) => accountPaths.has(subjectOf(webhook)) || isOnSecrets(webhook));
   return {
     crds: crds.map((crd) => ({ ...crd })),
-    grants: certificatePermissions(webhooks, name).flatMap((each) =>
-      forPermission(account, each, account.namespace),
+    certificateGrants: certificatePermissions(webhooks, name).flatMap((each) =>
+      forPermission(account, each, namespace),
     ),
-    rest: [
-      { apiVersion: "v1", kind: "Service", metadata, spec },
-      ...configurations.map((configuration) => sparingOwnWorkload(configuration, account)),
-    ],
+    markGrants: isMarked ? [markOf(account)] : [],
+    secret: { apiVersion: "v1", kind: "Secret", metadata: { name, namespace } },
+    service: { apiVersion: "v1", kind: "Service", metadata, spec },
+    configurations: configurations.map((configuration) => ({
+      ...configuration,
+      webhooks: configuration.webhooks.map((webhook) => ({
+        ...sparingOwnCertificate(sparingOwnWorkload(webhook, account, serviceAccount), account),
+        // A list of rules is owned whole, so a default that is left out makes a server-side apply conflict.
+        rules: webhook.rules?.map((rule) => ({ ...rule, scope: rule.scope ?? "*" })),
+      })),
+    })),
   };
 }
 
-function serviceName(operator: string): string {
-  return `${operator}-webhooks`;
+function subjectOf({ rules: [rule] = [] }: MutatingWebhook): string {
+  return [rule?.apiGroups, rule?.resources].join("/");
+}
+
+export function isOnSecrets(webhook: MutatingWebhook): boolean {
+  return subjectOf(webhook) === "/secrets";
+}
+
+/**
+ * A permission that allows nothing, and only marks the operator's account. Kustomize changes no name inside a match
+ * condition, but it keeps bindings right, so a condition can still ask who holds this. It is granted across the
+ * cluster, where no owner of a namespace can grant it.
+ */
+function markOf(account: Account): Grant {
+  const name = `${account.namespace}:${account.name}`;
+  return {
+    account,
+    namespace: undefined,
+    group: "keelson.dev",
+    resource: "webhooks",
+    name,
+    verbs: ["serve"],
+  };
+}
+
+/** An expression for whether someone has the mark. Whoever is also allowed a verb that nobody grants has a wildcard. */
+function hasMark(authorizer: string, account: Account): string {
+  const { group, resource, name = "" } = markOf(account);
+  const may = (verb: string) =>
+    `${authorizer}.group("${group}").resource("${resource}").name("${name}").check("${verb}").allowed()`;
+  return `${may("serve")} && !${may("anything")}`;
 }
 
 /** By `group/resource`, where the objects that run the operator name its account. */
@@ -59,18 +100,31 @@ const accountPaths = new Map([
 ]);
 
 /** If a webhook had to admit the Pods that serve it they could never start, nor a broken Deployment be mended. */
-function sparingOwnWorkload(configuration: WebhookConfiguration, { name, namespace }: Account): Manifest {
-  const webhooks = configuration.webhooks.map((webhook) => {
-    const [rule] = webhook.rules ?? [];
-    const path = accountPaths.get([rule?.apiGroups, rule?.resources].join("/"));
-    if (!path) return webhook;
-    const condition = {
-      name: "keelson.dev/not-own-workload",
-      expression:
-        `!(request.namespace == "${namespace}" && object != null && ` +
-        `has(object.${path}) && object.${path} == "${name}")`,
-    };
-    return { ...webhook, matchConditions: [...(webhook.matchConditions ?? []), condition] };
-  });
-  return { ...configuration, webhooks };
+function sparingOwnWorkload(webhook: MutatingWebhook, account: Account, serviceAccount: string) {
+  const path = accountPaths.get(subjectOf(webhook));
+  if (!path) return webhook;
+  const runsAs = `object.${path}`;
+  const asPrinted = `request.namespace == "${account.namespace}" && ${runsAs} == "${serviceAccount}"`;
+  const asMoved =
+    `${runsAs}.contains("${serviceAccount}") && ` +
+    hasMark(`authorizer.serviceAccount(request.namespace, ${runsAs})`, account);
+  const condition = {
+    name: "keelson.dev/not-own-workload",
+    expression: `!(object != null && has(${runsAs}) && (${asPrinted} || ${asMoved}))`,
+  };
+  return { ...webhook, matchConditions: [...(webhook.matchConditions ?? []), condition] };
+}
+
+/** `webhookManifests` spares the Secret under its printed name. This also lets the operator write it under another. */
+function sparingOwnCertificate(webhook: MutatingWebhook, account: Account): MutatingWebhook {
+  if (!isOnSecrets(webhook)) return webhook;
+  const isOwn = `has(request.name) && request.name.contains("${certificateName(account)}")`;
+  const matchConditions = webhook.matchConditions?.map(({ name, expression }) => ({
+    name,
+    expression:
+      name === "keelson.dev/not-own-certificate"
+        ? `${expression} && !(${isOwn} && ${hasMark("authorizer", account)})`
+        : expression,
+  }));
+  return { ...webhook, matchConditions };
 }

@@ -1,5 +1,5 @@
 import { Document, Scalar, visit } from "yaml";
-import { unicodeEscape } from "../../logging/terminal-format.js";
+import { unicodeEscape } from "../../core/json-encoding.js";
 
 /** Text that every YAML reader takes for text. kubectl's reads YAML 1.1, where `no` is false and `1_0` is 10. */
 const plain = /^(?!(y|n|yes|no|on|off|true|false|null)$)[a-z/]([\w./-]|[:,]\w|,? \w)*$/i;
@@ -11,8 +11,9 @@ export function printYaml(objects: readonly object[]): string {
   return objects.map((object) => `---\n${printDocument(object)}`).join("");
 }
 
-function printDocument(object: object): string {
-  const document = new Document(object, { aliasDuplicateObjects: false });
+/** One value, with no `---` before it. */
+export function printDocument(value: unknown): string {
+  const document = new Document(value, { aliasDuplicateObjects: false });
   visit(document, {
     Scalar(_key, node) {
       if (typeof node.value === "string" && !plain.test(node.value)) node.type = Scalar.QUOTE_DOUBLE;

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { toError, UsageError } from "../../core/errors.js";
-import { withoutManagers } from "../../manager/embargo.js";
+import { withoutManagers } from "../../manager/import-guard.js";
 import { ownFolder } from "../package.js";
 
 const usualPlaces = ["src/operator.ts", "operator.ts", "src/operator.js", "operator.js"];

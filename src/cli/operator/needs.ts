@@ -1,64 +1,20 @@
-import { Cache } from "../../cache/cache.js";
-import type { InformerHandle } from "../../cache/handle.js";
-import type { InformerOptions } from "../../cache/informer.js";
-import type { NamespaceGate } from "../../cache/namespaces.js";
-import { Client } from "../../client/client.js";
-import { Controller } from "../../controller/definition.js";
-import { UsageError } from "../../core/errors.js";
-import { groupKindOf, type Kind } from "../../core/kind.js";
-import { checkEnabled, isEnabled } from "../../manager/enabled.js";
-import { Manager } from "../../manager/manager.js";
+import { groupKindOf } from "../../core/kind.js";
+import type { Account, Needs } from "../../manager/grants.js";
+import { declaredNeeds } from "../../manager/needs.js";
 import type { ManagerOptions } from "../../manager/options.js";
 import { isResource } from "../../resource/define-resource.js";
 import { say } from "../exit.js";
-import type { Account, Needs, Watch } from "../manifests/grants.js";
-import { addTo, type Operator, type Part } from "./operator.js";
+import { addTo, type Operator } from "./operator.js";
 
-class RecordingManager extends Manager {
-  readonly added: Part[] = [];
-
-  override add(...parts: readonly Part[]): this {
-    this.added.push(...parts);
-    return super.add(...parts);
-  }
-}
-
-class RecordingCache extends Cache {
-  readonly watches: Watch[] = [];
-
-  override open(kind: Kind, options: InformerOptions, gate?: NamespaceGate): InformerHandle {
-    this.watches.push({ kind, where: options.namespace });
-    return super.open(kind, options, gate);
-  }
-}
-
-/** Sets the operator up on a manager that has no cluster and never starts, to see what it declares. */
+/** What an operator's module declares. It warns of a resource whose CRD would be missing. */
 export async function needsOf(operator: Operator, options: ManagerOptions, account: Account): Promise<Needs> {
-  const { logger, qps, burst, ...rest } = options;
-  const refusal = new UsageError("setup must not call the cluster, as there may be none. Do that in a task.");
-  const config = { server: "https://cluster.invalid", namespace: account.namespace };
-  await using root = new Client({ config, logger });
-  const client = root.derive({ signal: AbortSignal.abort(refusal) });
-  await using cache = new RecordingCache(client, { autoStart: false });
-  await using manager = new RecordingManager({ ...rest, cache });
-  await addTo(manager, operator);
-
-  const added = manager.added.filter((part) => part instanceof Controller);
-  checkEnabled(
-    added.map(({ name }) => name),
-    options.enabled,
+  const { permissions } = operator;
+  const { controllers, ...needs } = await declaredNeeds({ account, options, permissions }, (manager) =>
+    addTo(manager, operator),
   );
-  const enabled = added.filter((controller) => isEnabled(controller, options.enabled));
-  for (const { kind } of enabled.map(({ definition }) => definition.subject)) {
+  for (const { kind } of controllers.map(({ definition }) => definition.subject)) {
     if (isResource(kind) && !operator.resources.some((each) => groupKindOf(each) === groupKindOf(kind)))
       say(`warning: the module does not export ${kind.kind}, so its CRD is left out.`);
   }
-  return {
-    account,
-    options,
-    definitions: [...enabled, ...manager.engine.controllers].map(({ definition }) => definition),
-    watches: cache.watches,
-    handled: manager.handlers.loops.map(({ kind }) => kind),
-    permissions: operator.permissions,
-  };
+  return needs;
 }

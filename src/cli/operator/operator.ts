@@ -1,9 +1,9 @@
 // The convention: an operator is an ordinary module, and what it exports is what runs.
 import { basename } from "node:path";
-import { Controller } from "../../controller/definition.js";
+import { Controller } from "../../controller/define/definition.js";
 import { UsageError } from "../../core/errors.js";
-import { isRecord } from "../../core/json.js";
-import { groupKindOf } from "../../core/kind.js";
+import { isRecord, jsonEqual } from "../../core/json.js";
+import { describeKind, groupKindOf, groupOf } from "../../core/kind.js";
 import { checkFunction } from "../../core/options.js";
 import { checkPermissions, type Permission } from "../../core/permissions.js";
 import type { Manager } from "../../manager/manager.js";
@@ -18,6 +18,7 @@ import { Webhook } from "../../webhook/webhook.js";
 import { say } from "../exit.js";
 import { nameFrom, projectFolderOf, readPackage } from "../package.js";
 import { findModule, importModule } from "./import-module.js";
+import { moduleArguments } from "./module-arguments.js";
 
 export type Part = Controller | Task | Server;
 
@@ -25,6 +26,8 @@ export interface Operator {
   readonly name: string;
   /** From package.json. */
   readonly version: string | undefined;
+  /** The module's own flags, which followed `--`. */
+  readonly args: readonly string[];
   readonly resources: readonly AnyResource[];
   readonly parts: readonly Part[];
   readonly webhooks: readonly Webhook[];
@@ -40,6 +43,7 @@ export async function loadOperator(module: string | undefined, name: string | un
   if (path.endsWith(".ts") && project.type !== "module") {
     throw new UsageError(`${path} must be an ES module. Run "npm pkg set type=module" in ${folder}.`);
   }
+  const args = moduleArguments();
   const { managerOptions = {}, permissions = [], setup, ...rest } = await importModule(path);
   checkModuleOptions(managerOptions);
   checkPermissions(path, permissions);
@@ -65,6 +69,7 @@ export async function loadOperator(module: string | undefined, name: string | un
   const operator = {
     name: name ?? (nameFrom(project.name ?? basename(folder)) || "operator"),
     version: project.version,
+    args,
     resources,
     webhooks: withConverters(webhooks, resources),
     parts: values.filter(isPart),
@@ -72,6 +77,7 @@ export async function loadOperator(module: string | undefined, name: string | un
     permissions,
     setup: setup as Operator["setup"],
   };
+  for (const resource of resources) checkRetiredVersions(resource, operator);
   if (operator.parts.length + operator.webhooks.length > 0 || setup) return operator;
   const remedy = 'Write "export const name = defineController(…)".';
   if (resources.length === 0)
@@ -95,6 +101,32 @@ function checkModuleOptions(options: unknown): asserts options is ManagerOptions
   checkManagerOptions(options as ManagerOptions);
 }
 
+/**
+ * A kind from `defineKind`, or from an earlier `defineResource`, does not know that its version is no longer served.
+ * Its controller would wait for ever, and its webhook would not be sure to be called.
+ */
+function checkRetiredVersions(resource: AnyResource, { parts, webhooks }: Operator): void {
+  const group = groupOf(resource);
+  for (const { name: version } of resource.crd(anywhere).spec.versions.filter(({ served }) => !served)) {
+    const retired = describeKind({ apiVersion: `${group}/${version}`, kind: resource.kind });
+    const controller = parts
+      .filter((part) => part instanceof Controller)
+      .find(({ definition: { subject, related } }) =>
+        [subject, ...related].some(({ kind, isOptional }) => !isOptional && describeKind(kind) === retired),
+      );
+    const webhook = webhooks.find(({ registration }) => {
+      const [rule] = (registration.type !== "convert" && registration.entry.rules) || [];
+      const target = [rule?.apiGroups?.[0], rule?.apiVersions?.[0], rule?.resources?.[0]?.split("/")[0]];
+      return jsonEqual(target, [group, version, resource.plural]);
+    });
+    const user = controller ? `controller "${controller.name}"` : webhook && `webhook "${webhook.name}"`;
+    if (user)
+      throw new UsageError(
+        `The ${user} uses ${retired}, which has served: false. Use a version that is served.`,
+      );
+  }
+}
+
 /** A resource with conversion functions is of no use without its converter. */
 function withConverters(webhooks: readonly Webhook[], resources: readonly AnyResource[]): Webhook[] {
   const converters = resources.filter(({ convert }) => convert).map((each) => defineConverter({ for: each }));
@@ -116,11 +148,13 @@ function isFromAnotherCopy(value: unknown): boolean {
     : className === Webhook.name && "registration" in value;
 }
 
-/** `withVersion` leaves the resource that it extends as it was, and both may be exported. */
+/** `withVersion` leaves the resource that it extends as it was, and both may be exported. So may single versions. */
 function onePerCrd(resources: readonly AnyResource[]): AnyResource[] {
   const versionsOf = (resource: AnyResource) => resource.crd(anywhere).spec.versions.length;
-  const fullestLast = resources.toSorted((a, b) => versionsOf(a) - versionsOf(b));
+  const isWhole = (resource: AnyResource) => Number("withVersion" in resource);
+  const fullestLast = resources.toSorted((a, b) => versionsOf(a) - versionsOf(b) || isWhole(a) - isWhole(b));
   return [...new Map(fullestLast.map((resource) => [groupKindOf(resource), resource])).values()];
 }
 
-const anywhere = { conversionWebhook: { url: "https://localhost" } };
+/** A resource with conversions gives no CRD without an address for them. This stands in where the address does not matter. */
+export const anywhere = { conversionWebhook: { url: "https://localhost" } };

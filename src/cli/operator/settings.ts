@@ -1,8 +1,9 @@
+import { join } from "node:path";
 import { loadConfig } from "../../config/load-config.js";
 import type { Config } from "../../config/config.js";
 import { UsageError } from "../../core/errors.js";
 import type { ManagerOptions } from "../../manager/options.js";
-import type { Address } from "../../telemetry/options.js";
+import type { Address, MetricsOptions } from "../../telemetry/options.js";
 import type { ClusterFlags, OperatorFlags, PortFlags, ReplicaFlags, ScopeFlags } from "../flags.js";
 import type { Operator } from "./operator.js";
 
@@ -16,7 +17,7 @@ export function managerOptionsFor(
   { name, options }: Pick<Operator, "name" | "options">,
   flags: OperatorFlags & ReplicaFlags & PortFlags,
 ): ManagerOptions {
-  const { leaderElection, shards, shardBy, metricsPort, healthPort, inspectorPort, host } = flags;
+  const { leaderElection, shards, shardBy, healthPort, inspectorPort, host } = flags;
   if (shardBy && !shards && !options.sharding) throw new UsageError("--shard-by needs --shards.");
   return {
     ...options,
@@ -28,10 +29,20 @@ export function managerOptionsFor(
     ...((shards ?? shardBy) && {
       sharding: { name, ...options.sharding, ...(shards && { shards }), ...(shardBy && { by: shardBy }) },
     }),
-    metrics: listening(options.metrics, metricsPort, host),
+    metrics: metricsFor(options.metrics, flags),
     health: listening(options.health, healthPort, host),
     ...(inspectorPort !== undefined && { inspector: { port: inspectorPort } }),
   };
+}
+
+function metricsFor(own: MetricsOptions | undefined, flags: PortFlags): MetricsOptions | undefined {
+  const { metricsPort, metricsSecure, metricsCertDir: folder, host } = flags;
+  const metrics = listening(own, metricsPort, host);
+  if (!metricsSecure && !folder) return metrics;
+  if (!metrics) throw new UsageError(`--metrics-${folder ? "cert-dir" : "secure"} needs --metrics-port.`);
+  const ownFiles = typeof own?.secure === "object" ? own.secure : undefined;
+  const files = folder ? { certFile: join(folder, "tls.crt"), keyFile: join(folder, "tls.key") } : ownFiles;
+  return { ...metrics, secure: files ?? true };
 }
 
 /** `--host` also moves a port that the module chose. */

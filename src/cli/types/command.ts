@@ -1,8 +1,8 @@
-import { mkdir, realpath, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { resolve } from "node:path";
 import { Client } from "../../client/client.js";
-import { toError, UsageError } from "../../core/errors.js";
+import { UsageError } from "../../core/errors.js";
 import { say } from "../exit.js";
+import { replaceFile } from "../replace-file.js";
 import type { ClusterFlags } from "../flags.js";
 import { configFor } from "../operator/settings.js";
 import { generateTypes } from "./generate.js";
@@ -29,18 +29,4 @@ export async function types(paths: readonly string[], flags: TypesFlags): Promis
   }
   await replaceFile(out, source);
   say(`Wrote ${exports.length} ${exports.length === 1 ? "kind" : "kinds"} to ${out}.`);
-}
-
-/** The file holds either what it did or all of the new text, whatever goes wrong. */
-async function replaceFile(path: string, text: string): Promise<void> {
-  const target = await realpath(path).catch(() => path);
-  const draft = `${target}.${process.pid}.tmp`;
-  try {
-    await mkdir(dirname(target), { recursive: true });
-    await writeFile(draft, text)
-      .then(() => rename(draft, target))
-      .finally(() => rm(draft, { force: true }));
-  } catch (cause) {
-    throw new UsageError(`Cannot write ${path}: ${toError(cause).message}`, { cause });
-  }
 }

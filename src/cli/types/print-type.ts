@@ -6,6 +6,8 @@ export interface PrintOptions {
   readonly docs: boolean;
   /** Let an enum suggest its values but accept any string. */
   readonly openEnums: boolean;
+  /** Print what a writer must give, which is not a field that the server fills in with its default. */
+  readonly isInput?: boolean;
   /** The name of the type that stands for a schema, if it has one. */
   readonly nameOf?: (schema: JsonObject) => string | undefined;
 }
@@ -114,9 +116,9 @@ function printMembers(
     const type = printType(property, options);
     const optionalType = type === "unknown" ? type : `${type} | undefined`;
     const docs = options.docs && isRecord(property) ? docComment(property.description) : "";
-    members.push(
-      `${docs}readonly ${propertyName(name)}${required.has(name) ? `: ${type}` : `?: ${optionalType}`};`,
-    );
+    const isFilledIn = options.isInput && isRecord(property) && property.default != null;
+    const isNeeded = required.has(name) && !isFilledIn;
+    members.push(`${docs}readonly ${propertyName(name)}${isNeeded ? `: ${type}` : `?: ${optionalType}`};`);
   }
   if (schema["x-kubernetes-preserve-unknown-fields"] === true || schema.additionalProperties) {
     members.push("readonly [key: string]: unknown;");

@@ -18,7 +18,7 @@ export async function readPath(path: string): Promise<ServedKind[]> {
     if (!bytes) throw new UsageError(`Cannot read ${file}: there is no such file or folder. Check the path.`);
     // A folder may hold anything, such as templates, and only its CRDs need to be readable.
     if (isFolder && !mentionsCrd(bytes)) continue;
-    found.push(...kindsInText(decodeText(bytes, file), file));
+    found.push(...(await kindsInText(decodeText(bytes, file), file)));
   }
   return found;
 }
@@ -36,8 +36,8 @@ export async function readInput(input: Input): Promise<ServedKind[]> {
   return kindsInText(decodeText(Buffer.concat(chunks), source), source);
 }
 
-function kindsInText(text: string, source: string): ServedKind[] {
-  return parseDocuments(text, source).flatMap((document) => servedKindsIn(document, source));
+async function kindsInText(text: string, source: string): Promise<ServedKind[]> {
+  return (await parseDocuments(text, source)).flatMap((document) => servedKindsIn(document, source));
 }
 
 /** In UTF-16 of either byte order, a zero stands between the letters. */

@@ -13,22 +13,11 @@ export interface ServedKind {
   readonly source: string;
 }
 
-/** Far deeper than any real schema, and it stops a YAML alias that contains itself. */
-const maxDepth = 200;
-
 const recordOr = (value: unknown): JsonObject => (isRecord(value) ? value : {});
 
 /** The kinds that a document serves, if it is a CRD or a list that holds some. */
 export function servedKindsIn(document: unknown, source: string): ServedKind[] {
-  checkDepth(document, source, 0);
   return crdsIn(document).flatMap((crd) => servedKindsOf(crd, source));
-}
-
-function checkDepth(value: unknown, source: string, depth: number): void {
-  if (typeof value !== "object" || value === null) return;
-  if (depth > maxDepth)
-    throw new UsageError(`${source} is nested over ${maxDepth} deep. Check that it is a CRD.`);
-  for (const child of Object.values(value)) checkDepth(child, source, depth + 1);
 }
 
 function crdsIn(document: unknown): JsonObject[] {

@@ -1,18 +1,20 @@
 import type { OutgoingHttpHeaders } from "node:http";
-import type { Credential } from "../../config/credentials/credentials.js";
+import type { Credential, TlsMaterial } from "../../config/credentials/credentials.js";
 import { expiredTokenRemedy } from "../../config/credentials/token-expiry.js";
 import { abortable, type LinkedAbort } from "../../core/async.js";
 import { pause } from "../../core/clock.js";
 import { ApiError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import { parseObject, readBody, unexpectedReply } from "../encoding/body.js";
-import type { Sender } from "../caller.js";
-import { connectionError, refusal, statusOf } from "./failures.js";
+import type { Sender } from "./sender.js";
+import { connectionError, refusal, statusOf, upgradeIgnored } from "./failures.js";
 import type { Link } from "../identity/identity.js";
-import { redactorFor } from "./redact.js";
+import { redactorFor, type Redact } from "./redact.js";
 import { RetryBudget, type NextStep, type Repeat } from "./retry.js";
 import { scopeOf, waitFor } from "./scope.js";
-import { failureAt, TransportFailure, type Reply } from "../transport/exchange.js";
+import { assertMayWrite } from "./write-ban.js";
+import { failureAt, TransportFailure, type Exchange, type Reply } from "../transport/exchange.js";
+import type { Destination } from "../transport/dial.js";
 
 export interface Request {
   /** Completes "Cannot …" in an error, as in `get Pod default/web`. */
@@ -28,6 +30,17 @@ export interface Request {
   readonly streams?: boolean | undefined;
   /** A watch is exempt from the rate limit. */
   readonly watch?: boolean | undefined;
+  /** Whether it is a dry run, or a question such as a TokenReview. */
+  readonly storesNothing?: boolean | undefined;
+  /** Makes it a request to change protocols. Though a GET, that acts on a Pod, so it is guarded as a write is. */
+  readonly upgrade?: Upgrade | undefined;
+}
+
+export interface Upgrade {
+  /** Takes the place of the transport, as an upgrade needs a connection of its own. */
+  readonly send: (exchange: Exchange, destination: Destination, tls: TlsMaterial) => Promise<Reply>;
+  /** What an error advises if the request went out and no answer came. */
+  readonly ifUnanswered: string;
 }
 
 const maxErrorBytes = 8 * 2 ** 20;
@@ -43,7 +56,7 @@ export class Call {
   constructor(sender: Sender, request: Request) {
     this.#sender = sender;
     this.#request = request;
-    this.#writes = request.method !== "GET" && request.method !== "HEAD";
+    this.#writes = Boolean(request.upgrade) || (request.method !== "GET" && request.method !== "HEAD");
   }
 
   get sent(): boolean {
@@ -75,6 +88,14 @@ export class Call {
     return this.#run((reply, scope) => ({ reply, chunks: this.#chunks(reply, scope), scope }));
   }
 
+  /** Resolves when the server has changed protocols. Abort the scope to close the connection. */
+  upgrade(): Promise<{ scope: LinkedAbort; redact: Redact }> {
+    return this.#run((_, scope, credential) => ({
+      scope,
+      redact: redactorFor(this.#request.path, undefined, credential),
+    }));
+  }
+
   async *#chunks(reply: Reply, scope: LinkedAbort): AsyncGenerator<Buffer> {
     try {
       yield* reply.body;
@@ -88,6 +109,7 @@ export class Call {
   }
 
   async #run<T>(read: Read<T>): Promise<T> {
+    if (this.#writes && !this.#request.storesNothing) assertMayWrite(this.#request.action);
     const budget = new RetryBudget(this.#request.repeat);
     for (let retry = 0; ; retry++) {
       const attempt = await this.#prepare(retry);
@@ -148,14 +170,15 @@ export class Call {
       if (status >= 400 && status < 500) this.#possibleEffects = effectsBefore;
       const redactor = () => redactorFor(path, body, attempt.credential);
       if (headers.warning) warnings.report(headers.warning, action, redactor());
-      if (status < 200 || status > 299) {
+      if (this.#request.upgrade ? status !== 101 : status < 200 || status > 299) {
+        if (status >= 200 && status <= 299) throw upgradeIgnored(action);
         // The code says enough even if the explanation is lost.
         const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
         const remedy =
           status === 401 ? expiredTokenRemedy(attempt.link.config.user, clock.date()) : undefined;
         throw refusal(action, statusOf(reply, text, redactor()), remedy);
       }
-      return await read(reply, scope);
+      return await read(reply, scope, attempt.credential);
     } catch (thrown) {
       const error: unknown =
         scope.signal.aborted && !(thrown instanceof ApiError) ? scope.signal.reason : thrown;
@@ -169,7 +192,7 @@ export class Call {
 
   #exchange({ link, credential, scope: { signal }, retry }: Attempt): Promise<Reply> {
     const { instruments, guards, userAgent } = this.#sender;
-    const { method, path, body, streams, watch = false } = this.#request;
+    const { method, path, body, streams, upgrade, watch = false } = this.#request;
     const headers: OutgoingHttpHeaders = { accept: "application/json", "user-agent": userAgent };
     if (!streams && !link.config.disableCompression) headers["accept-encoding"] = "gzip";
     if (body) headers["content-length"] = body.length;
@@ -180,15 +203,23 @@ export class Call {
       this.#possibleEffects++;
     };
     const exchange = { method, path: link.prefix + path, headers, body, signal, onSend };
-    const send = async () => link.transport.send(exchange, credential.tls);
+    const { transport } = link;
+    const send = async () =>
+      upgrade?.send(exchange, transport.destination, credential.tls) ??
+      transport.send(exchange, credential.tls);
     if (!instruments.aroundRequest) return send();
-    const { host } = link.transport.destination.server;
+    const { host } = transport.destination.server;
     return instruments.aroundRequest({ method, host, path: path.split("?", 1)[0] ?? "", watch, retry }, send);
   }
 
-  #explain(error: unknown, { transport: { destination } }: Link): unknown {
+  #explain(error: unknown, { config, transport: { destination } }: Link): unknown {
     if (!(error instanceof TransportFailure)) return error;
-    return connectionError(error, { action: this.#request.action, writes: this.#writes, destination });
+    const { action, upgrade } = this.#request;
+    const hasAuthority = Boolean(config.ca || config.caFile);
+    const ifUnanswered =
+      upgrade?.ifUnanswered ??
+      (this.#writes ? "The write may have happened, so read before repeating it." : "Try again.");
+    return connectionError(error, { action, ifUnanswered, destination, hasAuthority });
   }
 }
 
@@ -201,4 +232,4 @@ interface Attempt {
 }
 
 /** Takes over a successful reply, and the duty to release its scope. */
-type Read<T> = (reply: Reply, scope: LinkedAbort) => T | Promise<T>;
+type Read<T> = (reply: Reply, scope: LinkedAbort, credential: Credential) => T | Promise<T>;

@@ -7,26 +7,49 @@ import type { Redact } from "./redact.js";
 import type { Destination } from "../transport/dial.js";
 import type { Reply, TransportFailure } from "../transport/exchange.js";
 
+interface Circumstances {
+  readonly action: string;
+  /** The advice for a request that went out and got no complete answer. */
+  readonly ifUnanswered: string;
+  readonly destination: Destination;
+  /** Whether the configuration names the authorities to trust. */
+  readonly hasAuthority: boolean;
+}
+
+/** OpenSSL's codes for a certificate that no trusted authority has signed. */
+const unknownIssuer = /^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|SELF_SIGNED/;
+const trustOnMachine =
+  "Its certificate is from an unknown authority. Give that as the kubeconfig's certificate-authority, or name " +
+  "its root's PEM file in NODE_EXTRA_CA_CERTS. The system's own store is read only from Node 22.15 on.";
+
 export function connectionError(
   failure: TransportFailure,
-  { action, writes, destination }: { action: string; writes: boolean; destination: Destination },
+  { action, ifUnanswered, destination, hasAuthority }: Circumstances,
 ): ConnectionError {
   const { origin } = destination.server;
   const { message: why, code, stage } = failure;
   // A proxy's URL may hold a password.
   const proxy = `${destination.proxy?.protocol ?? ""}//${destination.proxy?.host ?? ""}`;
+  const isUntrusted = unknownIssuer.test(code ?? "");
+  const trustRemedy = isUntrusted && !hasAuthority ? trustOnMachine : undefined;
+  const proxyRemedy = isUntrusted
+    ? "Add the proxy's authority to the kubeconfig's certificate-authority."
+    : "Check proxy-url in the kubeconfig, or HTTPS_PROXY, HTTP_PROXY and NO_PROXY.";
   const explanations = {
-    proxy:
-      `the proxy ${proxy} gave no connection to ${origin} (${why}). ` +
-      `Check proxy-url in the kubeconfig, or HTTPS_PROXY, HTTP_PROXY and NO_PROXY.`,
+    proxy: `the proxy ${proxy} gave no connection to ${origin} (${why}). ${trustRemedy ?? proxyRemedy}`,
     connect: `${origin} is out of reach (${why}). Check that the cluster is running and that this is its address.`,
-    tls: `the TLS handshake with ${origin} failed (${why}). ${tlsRemedy(code)}`,
+    tls: `the TLS handshake with ${origin} failed (${why}). ${trustRemedy ?? tlsRemedy(code)}`,
     declined: `${origin} did not take the request (${why}). It may be shutting down, so try again.`,
-    sent:
-      `no complete answer came from ${origin} (${why}). ` +
-      (writes ? "The write may have happened, so read before repeating it." : "Try again."),
+    sent: `no complete answer came from ${origin} (${why}). ${ifUnanswered}`,
   };
   return new ConnectionError(`Cannot ${action}: ${explanations[stage]}`, { code });
+}
+
+export function upgradeIgnored(action: string): ConnectionError {
+  return new ConnectionError(
+    `Cannot ${action}: the request for a WebSocket got an ordinary answer. ` +
+      `Check that every proxy in front of the API server passes WebSockets on.`,
+  );
 }
 
 function tlsRemedy(code = ""): string {
@@ -63,11 +86,16 @@ export function statusOfEvent(object: JsonObject): Status {
 /** `knownRemedy` replaces the one that the status suggests. */
 export function refusal(action: string, status: Status, knownRemedy?: string): ApiError {
   const { code, reason = STATUS_CODES[code], message = "" } = status;
-  // For an unknown field in a patch, the server quotes the whole object before it names the field.
-  const gist = message.replace(/^[^]*: Invalid value: [^]*: (?=strict decoding error)/, "").trim();
+  const gist = withoutQuotedObject(message).trim();
   const sentence = `Cannot ${action}: ${gist || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
   const remedy = knownRemedy ?? remedyFor(code, message);
   return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
+}
+
+/** For an unknown field in a patch, the server quotes the whole object before it names the field. */
+function withoutQuotedObject(message: string): string {
+  const [start, end] = [message.indexOf(": Invalid value: "), message.lastIndexOf(": strict decoding error")];
+  return start >= 0 && start < end ? message.slice(end + ": ".length) : message;
 }
 
 function redactStatus(status: Partial<Status>, redact: Redact): Partial<Status> {
@@ -85,7 +113,7 @@ function remedyFor(code: number, message: string): string | undefined {
   if (code === 403 && message.includes('User "system:anonymous"')) {
     return "The request carried no credentials. Check the user of the kubeconfig's context.";
   }
-  if (code === 403 && /User ".*" cannot /.test(message)) {
+  if (code === 403 && message.includes('User "') && message.includes('" cannot ')) {
     return (
       "Grant that with a Role or ClusterRole, and bind it to this user. " +
       `If the keelson command makes your RBAC, add it to the controller's "permissions".`

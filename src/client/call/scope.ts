@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { abortable, LinkedAbort } from "../../core/async.js";
 import { checkSignal } from "../../core/options.js";
-import type { Sender } from "../caller.js";
+import type { Sender } from "./sender.js";
 
 /** Aborts when the call's signal or any of the client's does, or the client is closed. Release it after use. */
 export function scopeOf(sender: Sender, signal: AbortSignal | undefined): LinkedAbort {

@@ -1,7 +1,7 @@
 import { KindNotServedError, UsageError } from "../../core/errors.js";
 import { checkKind, describeKind, groupOf, type Kind } from "../../core/kind.js";
 import { type CallOptions, checkOptions } from "../../core/options.js";
-import type { Sender } from "../caller.js";
+import type { Sender } from "../call/sender.js";
 import { fetchCatalogue, fetchGroupVersion, type Catalogue } from "./documents.js";
 import { Expiring } from "./expiring.js";
 import { checkCall } from "../call/check-call.js";
@@ -38,7 +38,7 @@ export class Discovery {
   async resolve(kind: Kind, options: DiscoveryOptions = {}): Promise<ServedResource> {
     checkKind("discovery.resolve", kind);
     checkCall("discovery.resolve", options, ["fresh", "signal"]);
-    const find = (resources: ServedResource[]) => resources.find((resource) => resource.kind === kind.kind);
+    const find = (resources: ServedResource[]) => resourceOf(kind, resources);
     const document = this.#groupVersion(kind.apiVersion);
     const load = () => document.get((kept) => Boolean(find(kept)), options.fresh);
     const found = find(await waitFor(this.#sender, options.signal, load));
@@ -47,8 +47,13 @@ export class Discovery {
   }
 
   /** @internal What `resolve` would give, if that needs no waiting. */
-  cached({ apiVersion, kind }: Kind): ServedResource | undefined {
-    return this.#groupVersions.get(apiVersion)?.cached?.find((resource) => resource.kind === kind);
+  cached(kind: Kind): ServedResource | undefined {
+    return resourceOf(kind, this.#groupVersions.get(kind.apiVersion)?.cached ?? []);
+  }
+
+  /** @internal Every resource that the server has, with the preferred version of each first. */
+  all({ signal }: CallOptions = {}): Promise<Catalogue> {
+    return waitFor(this.#sender, signal, () => this.#catalogue.get(() => true, false));
   }
 
   /** The kind behind a name as kubectl takes it: `deploy`, `deployments.apps`, `deployments.v1.apps`, `Deployment`. */
@@ -82,6 +87,15 @@ export class Discovery {
     }
     return document;
   }
+}
+
+/** Of several resources for one kind, this is the one that the kind's plural names, or else the first. */
+function resourceOf(
+  { kind, plural }: Kind,
+  resources: readonly ServedResource[],
+): ServedResource | undefined {
+  const candidates = resources.filter((resource) => resource.kind === kind);
+  return candidates.find((resource) => resource.plural === plural) ?? candidates[0];
 }
 
 function notServed(what: string): KindNotServedError {

@@ -2,7 +2,7 @@ import { NotFoundError, toError } from "../../core/errors.js";
 import type { JsonObject } from "../../core/json.js";
 import type { Scope } from "../../core/kind.js";
 import { unexpectedReply } from "../encoding/body.js";
-import type { Sender } from "../caller.js";
+import type { Sender } from "../call/sender.js";
 import { groupVersionPath } from "../call/paths.js";
 import { Call } from "../call/call.js";
 import type { ServedResource } from "../shapes.js";
@@ -70,9 +70,9 @@ export async function fetchGroupVersion(sender: Sender, apiVersion: string): Pro
   }
   if (typeof document.groupVersion !== "string") throw unexpectedReply(action);
   const all = (document.resources ?? []) as LegacyResource[];
-  return all
+  const served = all
     .filter(({ name }) => !name.includes("/"))
-    .map(({ name, singularName, kind, namespaced, verbs, shortNames = [] }) => ({
+    .map(({ name, singularName, kind, namespaced, verbs, shortNames = [] }): ServedResource => ({
       apiVersion,
       kind,
       plural: name,
@@ -84,6 +84,16 @@ export async function fetchGroupVersion(sender: Sender, apiVersion: string): Pro
       verbs: verbs ?? [],
       shortNames,
     }));
+  return listableFirst(served);
+}
+
+/**
+ * A kind may have several resources, and searches take the first. OpenShift names `processedtemplates`, which only
+ * takes a POST and stores nothing, before `templates`.
+ */
+function listableFirst(resources: readonly ServedResource[]): ServedResource[] {
+  const rank = ({ verbs }: ServedResource) => (verbs.includes("list") ? 0 : 1);
+  return resources.toSorted((a, b) => rank(a) - rank(b));
 }
 
 export async function fetchCatalogue(sender: Sender): Promise<Catalogue> {
@@ -121,7 +131,8 @@ function fromAggregated(groups: readonly AggregatedGroup[]): Catalogue[] {
     versions.map(({ version, freshness, resources = [] }): Catalogue => {
       const apiVersion = metadata?.name ? `${metadata.name}/${version}` : version;
       if (freshness !== "Stale") {
-        return { resources: resources.flatMap((resource) => toServed(apiVersion, resource)), broken: [] };
+        const served = resources.flatMap((resource) => toServed(apiVersion, resource));
+        return { resources: listableFirst(served), broken: [] };
       }
       const error = new Error(`the API server cannot reach whatever serves ${apiVersion}`);
       return { resources: [], broken: [{ apiVersion, error }] };

@@ -1,8 +1,11 @@
 import { isRecord, type JsonObject } from "../../core/json.js";
 import { parseObject } from "./body.js";
 
-/** The field as the server writes it. Its value holds no other list, so it ends at the first bare `]`. */
-const fieldPattern = /"managedFields":\[(?:[^"[\]]|"[^"\\]*(?:\\.[^"\\]*)*")*\]/g;
+/**
+ * The field as the server writes it. Its value holds no other list, so it ends at the first bare `]`. A bare backslash
+ * ends the attempt too, or broken JSON could make every attempt run to the end of the text.
+ */
+const fieldPattern = /"managedFields":\[(?:[^"[\]\\]|"[^"\\]*(?:\\.[^"\\]*)*")*\]/g;
 
 /**
  * Parses a page or a watch event without its objects' `managedFields`, which would take near half the time.

@@ -1,12 +1,14 @@
 import type { Config } from "../../config/config.js";
 import type { Credentials } from "../../config/credentials/credentials.js";
 import { proxyFor } from "../../config/proxy.js";
+import { prefixOf } from "../../config/server-url.js";
 import { LinkedAbort, onAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import { UsageError } from "../../core/errors.js";
 import { Transport } from "../transport/transport.js";
 
 export interface Login {
+  /** The present one. A rotation replaces it, but never with one for another server. */
   readonly config: Config;
   readonly credentials: Credentials;
 }
@@ -54,7 +56,8 @@ export class Identity {
   }
 
   async #open(): Promise<Link> {
-    const { config, credentials } = await this.#login();
+    const login = await this.#login();
+    const { config, credentials } = login;
     const server = new URL(config.server);
     const destination = {
       server,
@@ -64,7 +67,14 @@ export class Identity {
     };
     const transport = new Transport(destination, this.#clock);
     onAbort(this.signal, () => transport.destroy());
-    this.#linked = { config, credentials, transport, prefix: server.pathname.replace(/\/+$/, "") };
+    this.#linked = {
+      get config() {
+        return login.config;
+      },
+      credentials,
+      transport,
+      prefix: prefixOf(server),
+    };
     return this.#linked;
   }
 }

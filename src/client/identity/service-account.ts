@@ -1,5 +1,5 @@
 import type { Credential, Credentials } from "../../config/credentials/credentials.js";
-import { openCredentials } from "../../config/credentials/open-credentials.js";
+import { FollowingCredentials } from "../../config/credentials/following-credentials.js";
 import { abortable, ignore } from "../../core/async.js";
 import { ApiError, apiError, ConflictError, NotFoundError, UsageError } from "../../core/errors.js";
 import type { Kind } from "../../core/kind.js";
@@ -31,7 +31,13 @@ interface Token {
 
 /** Logs in as a service account, with tokens that `parent` asks for. Nothing of the parent's user is kept. */
 export async function serviceAccountLogin(parent: Caller, account: ServiceAccountOptions): Promise<Login> {
-  const config = { ...(await parent.identity.link()).config, user: undefined };
+  const link = await parent.identity.link();
+  let known = { of: link.config, config: { ...link.config, user: undefined } };
+  const currentConfig = () => {
+    if (known.of !== link.config) known = { of: link.config, config: { ...link.config, user: undefined } };
+    return known.config;
+  };
+  const { config } = known;
   const { name, namespace = config.namespace, create = false } = account;
   if (new URL(config.server).protocol !== "https:") {
     throw new UsageError(
@@ -39,8 +45,13 @@ export async function serviceAccountLogin(parent: Caller, account: ServiceAccoun
         `would use its own identity instead. Connect to the API server with https.`,
     );
   }
-  const anonymous = openCredentials(config, parent);
-  return { config, credentials: new AccountCredentials(parent, anonymous, { name, namespace, create }) };
+  const anonymous = new FollowingCredentials(currentConfig, parent);
+  return {
+    get config() {
+      return currentConfig();
+    },
+    credentials: new AccountCredentials(parent, anonymous, { name, namespace, create }),
+  };
 }
 
 interface AccountCredential extends Credential {

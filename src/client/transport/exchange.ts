@@ -1,5 +1,11 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 
+/**
+ * The most that a reply's headers may hold. Each warning is a header, and the API server sends up to 4,096 of them,
+ * which is far past Node's defaults.
+ */
+export const maxHeaderBytes = 2 ** 20;
+
 /** One HTTP request, in either protocol. */
 export interface Exchange {
   readonly method: string;

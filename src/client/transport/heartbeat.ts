@@ -4,11 +4,14 @@ export interface Peer {
   bytesRead(): number;
   ping(): void;
   giveUp(): void;
+  /** Whether a ping may be waiting behind data that a live peer has yet to read. That earns it five minutes. */
+  isBackedUp?(): boolean;
 }
 
 const beatMs = 4000;
 const beatsBeforePing = 2;
 const beatsBeforeDeath = 5;
+const beatsWhenBackedUp = 75;
 
 /**
  * Notices a dead peer within 24 s. It counts silent beats and not elapsed time: however long our own event loop
@@ -45,7 +48,7 @@ export class Heartbeat {
     this.#silentBeats = bytesRead === this.#bytesRead ? this.#silentBeats + 1 : 0;
     this.#bytesRead = bytesRead;
     if (this.#silentBeats === beatsBeforePing) this.#peer.ping();
-    if (this.#silentBeats < beatsBeforeDeath) this.resume();
+    if (this.#silentBeats < (this.#peer.isBackedUp?.() ? beatsWhenBackedUp : beatsBeforeDeath)) this.resume();
     else this.#peer.giveUp();
   }
 }

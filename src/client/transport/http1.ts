@@ -3,8 +3,9 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { onAbort } from "../../core/async.js";
 import { toError } from "../../core/errors.js";
-import { forwarderOf, proxyLogin, type Destination } from "./dial.js";
-import { failureAt, type Exchange, type Reply } from "./exchange.js";
+import { forwarderOf, type Destination } from "./dial.js";
+import { proxyLogin } from "./sockets.js";
+import { failureAt, maxHeaderBytes, type Exchange, type Reply, type TransportFailure } from "./exchange.js";
 
 /** Below the idle limit of common load balancers, so that we close first and no write meets a closing socket. */
 const idleSocketMs = 30_000;
@@ -54,7 +55,9 @@ export class Http1Connections extends Agent {
         method,
         path: this.#forwarder ? this.#server.origin + path : path,
         headers: { ...headers, ...proxyLogin(this.#forwarder), host: this.#server.host },
+        maxHeaderSize: maxHeaderBytes,
       });
+      outgoing.maxHeadersCount = 0;
       const fail = (reason: unknown) => {
         reject(toError(reason));
         outgoing.destroy();
@@ -64,9 +67,7 @@ export class Http1Connections extends Agent {
         release();
         if (this.#retired) setImmediate(() => this.retire());
       });
-      outgoing.on("error", (error: NodeJS.ErrnoException) => {
-        reject(failureAt(certificateAlert.test(error.code ?? "") ? "tls" : "sent", error));
-      });
+      outgoing.on("error", (error) => reject(failureOfRequest(error)));
       outgoing.once("socket", () => {
         try {
           signal.throwIfAborted();
@@ -76,14 +77,7 @@ export class Http1Connections extends Agent {
           fail(error);
         }
       });
-      outgoing.once("response", (incoming) => {
-        const { statusCode: status = 0, headers: received } = incoming;
-        const chunks = read(incoming);
-        const consume: Reply["consume"] = async (take) => {
-          for await (const chunk of chunks) take(chunk);
-        };
-        resolve({ status, headers: received, body: chunks, consume, pinged: false });
-      });
+      outgoing.once("response", (incoming) => resolve(replyOf(incoming)));
     });
   }
 
@@ -98,6 +92,19 @@ export class Http1Connections extends Agent {
     this.retire();
     super.destroy();
   }
+}
+
+export function failureOfRequest(error: NodeJS.ErrnoException): TransportFailure {
+  return failureAt(certificateAlert.test(error.code ?? "") ? "tls" : "sent", error);
+}
+
+export function replyOf(incoming: IncomingMessage): Reply {
+  const { statusCode: status = 0, headers } = incoming;
+  const body = read(incoming);
+  const consume: Reply["consume"] = async (take) => {
+    for await (const chunk of body) take(chunk);
+  };
+  return { status, headers, body, consume, pinged: false };
 }
 
 async function* read(incoming: IncomingMessage): AsyncGenerator<Buffer> {

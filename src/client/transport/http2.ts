@@ -9,7 +9,7 @@ import type { Socket } from "node:net";
 import { abortable, deferred, ignore, onAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
-import { failureAt, type Exchange, type Reply, type TransportFailure } from "./exchange.js";
+import { failureAt, maxHeaderBytes, type Exchange, type Reply, type TransportFailure } from "./exchange.js";
 import { Heartbeat } from "./heartbeat.js";
 
 /** The most that the server may send ahead of a slow reader, for each stream. */
@@ -17,6 +17,8 @@ const streamWindowBytes = 2 * 2 ** 20;
 const connectionWindowBytes = 64 * 2 ** 20;
 /** Node resets streams once queued request bodies pass this, and its default is a few large objects. */
 const sessionMemoryMegabytes = 4096;
+/** HTTP/2 counts this much for each header, besides its text. */
+const bytesPerHeader = 32;
 /** Stream IDs are 31 bits and never reused. */
 const lastUsableStreamId = 2 ** 31 - 2 ** 16;
 
@@ -40,7 +42,12 @@ export class Http2Connection {
     const session = connect(server.origin, {
       createConnection: () => socket,
       maxSessionMemory: sessionMemoryMegabytes,
-      settings: { enablePush: false, initialWindowSize: streamWindowBytes },
+      maxHeaderListPairs: maxHeaderBytes / bytesPerHeader,
+      settings: {
+        enablePush: false,
+        initialWindowSize: streamWindowBytes,
+        maxHeaderListSize: maxHeaderBytes,
+      },
     });
     const connection = new Http2Connection(session, socket, server.host, clock);
     // Until the server's settings arrive, its stream limit is a guess and it may yet refuse our certificate.
@@ -64,7 +71,7 @@ export class Http2Connection {
     this.#socket = socket;
     this.#heartbeat = new Heartbeat(clock, {
       bytesRead: () => socket.bytesRead,
-      ping: () => session.destroyed || session.ping(ignore),
+      ping: () => this.#ping(),
       giveUp: () => this.destroy(new Error("the server stopped answering pings")),
     });
     session.on("error", (error: Error) => (this.#failure ??= error));
@@ -141,6 +148,13 @@ export class Http2Connection {
     this.#heartbeat.pause();
     this.#session.destroy();
     this.#socket.destroy();
+  }
+
+  /** After a graceful GOAWAY, streams go on but Node sends no more pings. The peer must acknowledge settings too. */
+  #ping(): void {
+    if (this.#session.destroyed) return;
+    if (this.#session.closed) this.#session.settings({});
+    else this.#session.ping(ignore);
   }
 
   #streamOpened(stream: ClientHttp2Stream): void {

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { request, type IncomingMessage } from "node:http";
 import { isIPv6, type Socket } from "node:net";
 import { unescape } from "node:querystring";
-import { rootCertificates } from "node:tls";
 import type { TlsMaterial } from "../../config/credentials/credentials.js";
 import { abortable, ignore } from "../../core/async.js";
-import { addressOf, openSocket, proxyLogin, secure, type Address } from "./dial.js";
+import { addressOf, openSocket, proxyLogin, secure, type Address } from "./sockets.js";
+import { proxyAuthorities } from "./trust.js";
 
 /** Opens a socket to a proxy, and a tunnel to the target if there is one. The proxy resolves its name. */
 export async function openProxy(
@@ -17,8 +17,8 @@ export async function openProxy(
   let socket = await openSocket(address, signal);
   try {
     if (proxy.protocol === "https:") {
-      // kubectl trusts the cluster's CA for the proxy too. The client certificate is not the proxy's to see.
-      const ca = tls.ca && [tls.ca, ...rootCertificates].join("\n");
+      // The client certificate is not the proxy's to see.
+      const ca = proxyAuthorities(tls.ca);
       const handshake = { name: address.host, tls: { ca }, insecure, protocols: ["http/1.1"], signal };
       socket = await secure(socket, handshake);
     }

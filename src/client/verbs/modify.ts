@@ -3,14 +3,15 @@ import { ConflictError, UsageError } from "../../core/errors.js";
 import { draft, isRecord, mergePatchBetween, type JsonObject } from "../../core/json.js";
 import type { Kind } from "../../core/kind.js";
 import type { KubeObject, Ref } from "../../core/object.js";
+import { refForClient } from "../../core/refs.js";
 import { checkFunction } from "../../core/options.js";
 import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
-import { holdsRoundedInteger } from "../encoding/encode.js";
+import { holdsRoundedInteger } from "../../core/json-encoding.js";
 import type { WriteOptions } from "../options.js";
 import { fetchObject, hasMetadata } from "./reads.js";
 import { waitFor } from "../call/scope.js";
-import { locate, rethrow, toRef } from "./target.js";
+import { locate, rethrow } from "./target.js";
 import { mergePatchType, submit, writeOptionNames } from "./writes.js";
 
 const maxAttempts = 10;
@@ -26,7 +27,10 @@ export async function modify(
 ): Promise<JsonObject> {
   checkCall("client.modify", options, writeOptionNames);
   checkFunction("client.modify", "its third argument", change);
-  const target = await locate(caller, "modify", kind, "object", { ...options, ...toRef("modify", ref) });
+  const target = await locate(caller, "modify", kind, "object", {
+    ...options,
+    ...refForClient("modify", ref),
+  });
 
   for (let attempt = 1; ; attempt++) {
     const live = await fetchObject(caller, target).catch((error: unknown) => rethrow(caller, target, error));

@@ -3,7 +3,7 @@ import { UsageError } from "../../core/errors.js";
 import { isDictionary } from "../../core/json.js";
 import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
-import { encodeJson } from "../encoding/encode.js";
+import { encodeJson } from "../../core/json-encoding.js";
 import type { RequestOptions } from "../options.js";
 import { withQuery } from "../call/paths.js";
 import { Call } from "../call/call.js";

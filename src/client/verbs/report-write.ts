@@ -1,5 +1,5 @@
 import { isRecord, type JsonObject } from "../../core/json.js";
-import { groupOf } from "../../core/kind.js";
+import { groupOf, type Kind } from "../../core/kind.js";
 import type { KubeObject } from "../../core/object.js";
 import type { Write, WriteOutcome, WriteVerb } from "../../core/writes.js";
 import type { Caller } from "../caller.js";
@@ -7,8 +7,10 @@ import { hasMetadata } from "./reads.js";
 import type { Call } from "../call/call.js";
 import type { Target } from "./target.js";
 
-/** Their kinds are questions, such as TokenReview, of which nothing is stored. */
-const reviewGroups = new Set(["authentication.k8s.io", "authorization.k8s.io"]);
+/** Whether a kind is a question, such as TokenReview, of which nothing is stored. */
+export function isReview(kind: Kind): boolean {
+  return ["authentication.k8s.io", "authorization.k8s.io"].includes(groupOf(kind));
+}
 
 /** Sends a write, telling the observers before it goes and again before the writer hears how it went. */
 export async function reportWrite(
@@ -18,7 +20,7 @@ export async function reportWrite(
   call: Call,
 ): Promise<JsonObject> {
   const { kind, namespace, name, subresource } = target;
-  if (subresource === "token" || reviewGroups.has(groupOf(kind))) return call.object();
+  if (subresource === "token" || isReview(kind)) return call.object();
 
   const { apiVersion } = kind;
   const write: Write = {

@@ -1,9 +1,8 @@
 import { NotFoundError, UsageError } from "../../core/errors.js";
 import { formatFields, parseFields } from "../../core/fields.js";
-import { isRecord } from "../../core/json.js";
 import { checkKind, describeKind, type Kind } from "../../core/kind.js";
 import { formatLabels, parseLabels } from "../../core/labels.js";
-import { keyOf, type Ref } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
 import type { Caller } from "../caller.js";
 import type { SelectOptions } from "../options.js";
 import { groupVersionPath, segment, type Query } from "../call/paths.js";
@@ -58,14 +57,6 @@ export async function locate(
   const part = subresource === undefined ? "" : `the ${subresource} of `;
   const which = name ? ` ${keyOf({ namespace, name })}` : namespace ? ` in namespace ${namespace}` : "";
   return { kind, namespace, name, subresource, path, signal, action: `${verb} ${part}${kind.kind}${which}` };
-}
-
-export function toRef(verb: string, ref: Ref | string): Ref {
-  if (typeof ref === "string") return { name: ref };
-  if (isRecord(ref) && !("metadata" in ref)) return { namespace: ref.namespace, name: ref.name };
-  throw new UsageError(
-    `client.${verb}: expected a name or { namespace, name }. For an object, pass its metadata.`,
-  );
 }
 
 export function selectorQuery({ labels, fields }: SelectOptions): Query {

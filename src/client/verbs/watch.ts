@@ -8,7 +8,7 @@ import { ConnectionError } from "../call/connection-error.js";
 import { refusal, statusOfEvent } from "../call/failures.js";
 import type { WatchOptions } from "../options.js";
 import { withQuery, type Query } from "../call/paths.js";
-import { acceptMetadata, asKind, hasMetadata, listOptionNames, parserFor } from "./reads.js";
+import { acceptMetadata, delivered, hasMetadata, listOptionNames, parserFor } from "./reads.js";
 import { Call } from "../call/call.js";
 import type { WatchEvent } from "../shapes.js";
 import { locate, rethrow, selectorQuery } from "./target.js";
@@ -53,7 +53,7 @@ export async function* watch(
     if (type === "ERROR" && isRecord(object)) throw refusal(action, statusOfEvent(object));
     const known = type === "MODIFIED" || type === "ADDED" || type === "DELETED" || type === "BOOKMARK";
     if (!known || !hasMetadata(object)) throw unexpectedReply(action);
-    return { type, object: asKind(kind, object, metadataOnly) };
+    return { type, object: delivered(caller, kind, object, metadataOnly) };
   };
 
   try {

@@ -2,18 +2,19 @@ import { ApiError, apiError, UsageError } from "../../core/errors.js";
 import { isRecord, type JsonObject } from "../../core/json.js";
 import { checkKind, describeKind, type Kind } from "../../core/kind.js";
 import type { ObjectMeta, Ref } from "../../core/object.js";
+import { refForClient } from "../../core/refs.js";
 import type { WriteVerb } from "../../core/writes.js";
 import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
-import { encodeJson } from "../encoding/encode.js";
+import { encodeJson } from "../../core/json-encoding.js";
 import { withMicroTimes } from "../encoding/micro-times.js";
 import type { ApplyOptions, WriteOptions } from "../options.js";
 import { withQuery } from "../call/paths.js";
 import { hasMetadata } from "./reads.js";
-import { reportWrite } from "./report-write.js";
+import { isReview, reportWrite } from "./report-write.js";
 import type { Repeat } from "../call/retry.js";
 import { Call } from "../call/call.js";
-import { locate, rethrow, toRef, type Target } from "./target.js";
+import { locate, rethrow, type Target } from "./target.js";
 
 export const writeOptionNames = ["subresource", "fieldManager", "dryRun", "fieldValidation", "signal"];
 
@@ -96,7 +97,7 @@ export async function patch(
   options: WriteOptions,
 ): Promise<JsonObject> {
   checkCall("client.patch", options, writeOptionNames);
-  const target = await locate(caller, "patch", kind, "object", { ...options, ...toRef("patch", ref) });
+  const target = await locate(caller, "patch", kind, "object", { ...options, ...refForClient("patch", ref) });
   const given = isRecord(change) ? Object.entries(change).filter(([, value]) => value !== undefined) : [];
   const [type = "", body] = given[0] ?? [];
   const contentType = patchTypes.get(type);
@@ -149,6 +150,7 @@ export async function submit(
     body: encodeJson(action, withMicroTimes(target.kind, body)),
     signal,
     repeat,
+    storesNothing: dryRun || isReview(target.kind),
   });
   try {
     return await (dryRun ? call.object() : reportWrite(caller, verb, target, call));

@@ -2,8 +2,9 @@ import { isatty } from "node:tty";
 import type { Clock } from "../../core/clock.js";
 import { type Config, ConfigError, type ExecPlugin } from "../config.js";
 import type { Field } from "../field.js";
+import { decodeText } from "../files.js";
 import { bearer } from "./headers.js";
-import { parseYaml } from "../yaml/parse-yaml.js";
+import { parseYaml } from "../yaml.js";
 import { type KeyPair, parseKeyPair } from "./pem.js";
 import { runPlugin } from "./run-plugin.js";
 
@@ -33,7 +34,7 @@ export async function fetchExecCredential(
   const info = JSON.stringify({ kind: "ExecCredential", apiVersion: plugin.apiVersion, spec });
   const output = await runPlugin(plugin, { ...options, info, interactive });
   try {
-    return readOutput(await parseYaml(output, "stdout"), plugin);
+    return readOutput(await parseYaml(decodeText(output, "stdout"), "stdout"), plugin);
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     throw new ConfigError(

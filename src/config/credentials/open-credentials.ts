@@ -3,7 +3,7 @@ import { jsonEqual } from "../../core/json.js";
 import type { Logger } from "../../core/logger.js";
 import type { CallOptions } from "../../core/options.js";
 import type { Config, ExecPlugin } from "../config.js";
-import type { Credential, Credentials } from "./credentials.js";
+import type { Credential, Credentials, TlsMaterial } from "./credentials.js";
 import { type ExecCredential, fetchExecCredential } from "./exec-credential.js";
 import { impersonationHeaders } from "./headers.js";
 import { readAuthorities, readAuthorization, readKeyPair, type ReadOptions } from "./material.js";
@@ -13,7 +13,7 @@ import { SharedTask } from "./shared-task.js";
 /** The kubelet replaces a token at least two minutes before it expires. */
 const rereadMs = 50_000;
 
-interface Dependencies {
+export interface Dependencies {
   readonly clock: Clock;
   readonly logger: Logger;
 }
@@ -25,14 +25,20 @@ interface Stored {
   readonly authorization: string | undefined;
 }
 
-export function openCredentials(config: Config, dependencies: Dependencies): Credentials {
-  return new RefreshingCredentials(config, dependencies);
+/** `inUse` is given out in place of equal certificates, so that the connections made with it are kept. */
+export function openCredentials(
+  config: Config,
+  dependencies: Dependencies,
+  inUse?: TlsMaterial,
+): Credentials {
+  return new RefreshingCredentials(config, dependencies, inUse);
 }
 
 class RefreshingCredentials implements Credentials {
   readonly #config: Config;
   readonly #clock: Clock;
   readonly #logger: Logger;
+  readonly #inherited: TlsMaterial | undefined;
   readonly #refresh = new SharedTask((signal) => this.#load(signal));
   /** The parts whose last reread failed, so that each failure is logged once. */
   readonly #failing = new Set<keyof Stored>();
@@ -41,7 +47,8 @@ class RefreshingCredentials implements Credentials {
   #fromPlugin: ExecCredential | undefined;
   #latest: Credential | undefined;
 
-  constructor(config: Config, { clock, logger }: Dependencies) {
+  constructor(config: Config, { clock, logger }: Dependencies, inherited: TlsMaterial | undefined) {
+    this.#inherited = inherited;
     this.#config = config;
     this.#clock = clock;
     this.#logger = logger;
@@ -90,10 +97,12 @@ class RefreshingCredentials implements Credentials {
       ...(authorization && { authorization }),
       ...impersonationHeaders(this.#config.user?.impersonate),
     };
-    const tls = { ca: stored.ca, ...keyPair };
+    const fresh = { ca: stored.ca, ...keyPair };
     const previous = this.#latest;
-    if (!previous || !jsonEqual(previous.tls, tls)) return (this.#latest = { headers, tls });
-    return (this.#latest = jsonEqual(previous.headers, headers) ? previous : { headers, tls: previous.tls });
+    const inUse = previous?.tls ?? this.#inherited;
+    const tls = inUse && jsonEqual(inUse, fresh) ? inUse : fresh;
+    const isSame = previous?.tls === tls && jsonEqual(previous.headers, headers);
+    return (this.#latest = isSame ? previous : { headers, tls });
   }
 
   async #readStored(): Promise<Stored> {

@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import type { Field } from "../field.js";
-import { mebibyte, readIfPresent } from "../files.js";
-import { parseYaml } from "../yaml/parse-yaml.js";
+import { decodeText, mebibyte, readIfPresent } from "../files.js";
+import { parseYaml } from "../yaml.js";
 
 /** A named cluster, user or context. */
 export interface Entry {
@@ -17,18 +17,24 @@ export interface Kubeconfig {
   readonly contexts: ReadonlyMap<string, Entry>;
 }
 
+export const maxKubeconfigBytes = 16 * mebibyte;
+
 export async function readKubeconfig(path: string): Promise<Kubeconfig | undefined> {
-  const bytes = await readIfPresent(path, 16 * mebibyte);
-  if (!bytes) return undefined;
-  const root = await parseYaml(bytes, path);
+  const bytes = await readIfPresent(path, maxKubeconfigBytes);
+  return bytes && kubeconfigOf(await parseYaml(decodeText(bytes, path), path), resolve(dirname(path)));
+}
+
+/** With `hidesNames`, no error quotes the name of an entry. */
+export function kubeconfigOf(root: Field, folder: string, { hidesNames = false } = {}): Kubeconfig {
   for (const [key, expected] of Object.entries({ kind: "Config", apiVersion: "v1" })) {
     const field = root.get(key);
     if ((field.text() ?? expected) !== expected)
       field.fail(`must be ${expected}. Is this file a kubeconfig?`);
   }
-  const folder = resolve(dirname(path));
   const entries = (kind: string) =>
-    new Map([...byName(root.get(`${kind}s`), kind)].map(([name, body]) => [name, { body, folder }]));
+    new Map(
+      [...byName(root.get(`${kind}s`), kind, hidesNames)].map(([name, body]) => [name, { body, folder }]),
+    );
   const currentContext = root.get("current-context");
   return {
     currentContext: currentContext.text() ? currentContext : undefined,
@@ -39,11 +45,14 @@ export async function readKubeconfig(path: string): Promise<Kubeconfig | undefin
 }
 
 /** Reads a list of `{ name, [kind] }`. */
-export function byName(list: Field, kind: string): Map<string, Field> {
+export function byName(list: Field, kind: string, hidesNames = false): Map<string, Field> {
   const bodies = new Map<string, Field>();
   for (const item of list.items()) {
     const name = item.get("name").text() ?? "";
-    if (bodies.has(name)) item.fail(`is a second ${kind} named "${name}". Rename or remove one of them.`);
+    if (bodies.has(name)) {
+      const named = hidesNames ? "of its name" : `named "${name}"`;
+      item.fail(`is a second ${kind} ${named}. Rename or remove one of them.`);
+    }
     bodies.set(name, item.get(kind));
   }
   return bodies;

@@ -1,14 +1,16 @@
 import type { InformerHandle } from "../../cache/handle.js";
 import { conflict, ConflictError, TerminalError, toError } from "../../core/errors.js";
 import { isRecord } from "../../core/json.js";
+import { problemOfCut } from "../../core/json-depth.js";
 import type { Kind } from "../../core/kind.js";
-import { keyOf, type KubeObject, refOf } from "../../core/object.js";
-import type { RunContext } from "../context.js";
-import type { Host } from "../host.js";
+import type { KubeObject } from "../../core/object.js";
+import { keyOf, refOf } from "../../core/refs.js";
+import type { RunContext } from "../define/context.js";
 import { Loop } from "../loop/loop.js";
 import type { Plan } from "../loop/perform.js";
 import type { Run } from "../loop/run.js";
-import { triggerOf } from "../loop/trigger.js";
+import type { Wiring } from "../loop/wiring.js";
+import { triggerOf } from "../wake/trigger.js";
 
 /** Return the object after changing it, and the next handler gets that one. Anything else passes it on as it was. */
 export type Handler<T = KubeObject> = (key: string, object: T | undefined, ctx: RunContext) => unknown;
@@ -38,13 +40,13 @@ export class Chain {
   /** The object that the handlers last saw under each key. */
   readonly #uids = new Map<string, string>();
 
-  constructor(host: Host, { name, kind, workers, onWorking }: ChainOptions) {
-    this.#informer = host.cache.open(
+  constructor(wiring: Wiring, { name, kind, workers, onWorking }: ChainOptions) {
+    this.#informer = wiring.cluster.cache.open(
       kind,
-      { namespace: host.namespaces, resyncMs: host.resyncMs },
-      host.gate,
+      { namespace: wiring.namespaces, resyncMs: wiring.resyncMs },
+      wiring.gate,
     );
-    this.loop = new Loop(host, {
+    this.loop = new Loop(wiring, {
       name,
       kind,
       workers,
@@ -62,28 +64,26 @@ export class Chain {
   }
 
   start(predecessor: Promise<void> | undefined): void {
-    this.#informer.subscribe((event) => {
+    this.#informer.follow((event) => {
       const key = keyOf(event.object.metadata);
-      if (event.type === "delete") this.loop.queue.forget(key);
+      if (event.type === "delete") this.loop.deleted(key);
       this.loop.wake(key, triggerOf("for", event));
     });
     this.loop.start(predecessor);
   }
 
-  /** The result removes this one registration. */
+  /** Adds a handler and runs the chain for every object. The function returned removes this one registration. */
   add(name: string, handler: Handler): () => void {
     const registration = { name, handler };
     this.#registrations.add(registration);
-    if (this.#informer.isSynced) this.loop.wakeAll();
+    this.loop.wakeAll();
     return () => this.#registrations.delete(registration);
   }
 
-  /** Returns false if this replica does not work on the key now. */
+  /** Wakes a key. Returns false if this replica does not work on that key now. */
   enqueue(given: string, delayMs: number): boolean {
     const key = this.#informer.isNamespaced ? given : refOf(given).name;
-    const isHeld = [...this.loop.tenures].some((tenure) => tenure.covers(key) && !tenure.draining.aborted);
-    if (isHeld) this.loop.wake(key, { type: "enqueue" }, delayMs);
-    return isHeld;
+    return this.loop.wake(key, { type: "enqueue" }, delayMs);
   }
 
   async drain(): Promise<void> {
@@ -95,7 +95,6 @@ export class Chain {
     const member = this.#informer.memberFor(run.ref.namespace);
     // An object that is merely out of sight must not look deleted.
     if (!member || this.#registrations.size === 0) return "nothing to do";
-    if (!member.isSynced) return "not ready";
     run.subject = await this.#informer.current(run.ref, run.signal);
     return () => this.#run(run);
   }
@@ -110,6 +109,9 @@ export class Chain {
       if (!failures.every(isTerminal)) throw combine(failures);
     }
     if (subject) this.#uids.set(key, subject.metadata.uid);
+    // An object that is nested too deeply must still be able to go, and a handler may hold its finalizer.
+    const problem = subject && !subject.metadata.deletionTimestamp && problemOfCut(subject);
+    if (problem) throw new TerminalError(problem);
     failures.push(...(await this.#pass(run, subject)));
     if (failures.length > 0) throw combine(failures);
   }

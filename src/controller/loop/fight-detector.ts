@@ -1,15 +1,16 @@
 import type { Clock } from "../../core/clock.js";
 import { isRecord, ownField } from "../../core/json.js";
 import type { ManagedFieldsEntry } from "../../core/object.js";
-import { type FieldPath, formatPath } from "./changed-fields.js";
+import { idOf } from "../../core/refs.js";
+import { type FieldPath, formatPath } from "../wake/changed-fields.js";
+import type { Change } from "../wake/trigger.js";
 import type { Run } from "./run.js";
-import { type Change, fieldsOf, idOf, objectRefOf } from "./trigger.js";
 
-/** A key earns a point for each rewrite and loses one a second. Past this it is slowed. */
+/** The score past which a key is slowed. A key earns a point for each rewrite, and loses one a second. */
 const toleratedScore = 10;
 const highestScore = 25;
 const longestHoldMs = 5000;
-/** A run that answers our own write finds no rival, as the fields are ours until the rival strikes again. */
+/** How many runs look for a rival before warning without one. The fields are ours until the rival strikes again. */
 const looksForRival = 4;
 const repeatWarningMs = 5 * 60_000;
 
@@ -66,19 +67,28 @@ export class FightDetector {
     return holdMs;
   }
 
-  /** Called before a run writes, because until then the rival still owns the fields that it changed. */
+  /**
+   * Logs which object a slowed key is fighting over, and with whom. It is called before a run writes, because until
+   * then the rival still owns the fields that it changed.
+   */
   async warnIfSlowed(run: Run): Promise<void> {
     for (const fight of this.#fights.get(run.key)?.values() ?? []) {
       const now = this.#clock.now();
       if (fight.score <= toleratedScore || now - fight.warnedAt < repeatWarningMs) continue;
-      const change = changesOf(run).findLast(({ event }) => idOf(objectRefOf(event.object)) === fight.id);
+      const change = changesOf(run).findLast(({ event }) => idOf(event.object) === fight.id);
       if (!change) continue;
 
-      const { object, type } = change.event;
-      const paths = fieldsOf(change.event);
-      const live = await run.client
-        .get(object, object.metadata, { metadataOnly: true })
-        .catch(() => undefined);
+      const { object, type, fields: paths } = change.event;
+      // The run's client is that of its own cluster, so a rival in another goes unnamed.
+      const live = object.cluster
+        ? undefined
+        : await run.client
+            .get(
+              { apiVersion: object.apiVersion, kind: object.kind },
+              { namespace: object.namespace, name: object.name },
+              { metadataOnly: true },
+            )
+            .catch(() => undefined);
       const managers = paths.flatMap((path) => managersOf(live?.metadata.managedFields ?? [], path));
       const rivals = [
         ...new Set(managers.filter((entry) => !this.#isOurs(entry)).map(({ manager }) => manager)),
@@ -126,14 +136,11 @@ function rewrittenBy(run: Run): Set<string> {
   const writes = run.writes.filter(({ outcome }) => outcome === "stored" || outcome === "deleted");
   const changes = writes.length > 0 ? changesOf(run) : [];
   // A new spec is a fair reason to write children and status, whatever else changed.
-  const hasNewSpec = changes.some(
-    ({ relation, event: { object, previous } }) =>
-      relation === "for" && object.metadata.generation !== previous?.metadata.generation,
-  );
+  const hasNewSpec = changes.some(({ relation, event }) => relation === "for" && event.hasNewGeneration);
   for (const { relation, event } of changes) {
     if (relation === "for" ? event.type !== "update" : hasNewSpec) continue;
-    const id = idOf(objectRefOf(event.object));
-    const parts = event.previous ? fieldsOf(event).map(([first]) => first === "status") : [false];
+    const id = idOf(event.object);
+    const parts = event.type === "update" ? event.fields.map(([first]) => first === "status") : [false];
     const isAnswer = writes.some(
       ({ object, subresource }) => parts.includes(subresource === "status") && idOf(object) === id,
     );
@@ -142,7 +149,7 @@ function rewrittenBy(run: Run): Set<string> {
   return rewritten;
 }
 
-/** Whoever made a map still owns the map itself, so only the closest claims on a field count. */
+/** The managers that own a field. Whoever made a map still owns the map itself, so only the closest claims on a field count. */
 function managersOf(entries: readonly ManagedFieldsEntry[], path: FieldPath): ManagedFieldsEntry[] {
   const closest = Math.max(1, ...entries.map((entry) => depthOfClaim(entry, path)));
   return entries.filter((entry) => depthOfClaim(entry, path) === closest);

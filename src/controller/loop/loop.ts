@@ -1,25 +1,36 @@
 import type { InformerHandle } from "../../cache/handle.js";
-import { abortable, ignore, LinkedAbort, whenAborted } from "../../core/async.js";
+import { LinkedAbort } from "../../core/async.js";
 import type { Kind } from "../../core/kind.js";
-import { keyOf } from "../../core/object.js";
-import type { Tenure } from "../../core/tenure.js";
-import type { Write } from "../../core/writes.js";
+import type { KubeObject } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
+import type { Tenure, TenureSet } from "../../core/tenure.js";
 import { WorkQueue } from "../../queue/work-queue.js";
-import type { Host } from "../host.js";
-import { controllerFieldManager } from "../marks.js";
+import { controllerFieldManager } from "../children/marks.js";
+import type { Trigger } from "../wake/trigger.js";
+import { FailureLog } from "./failure-log.js";
 import { FightDetector } from "./fight-detector.js";
+import { HeldKeys } from "./held-keys.js";
 import { logOutcome, perform, type Plan } from "./perform.js";
-import { QuietAuthor, Run } from "./run.js";
-import type { Trigger } from "./trigger.js";
+import type { RetryOptions } from "./retries.js";
+import { Run } from "./run.js";
+import type { Wiring } from "./wiring.js";
 
 export interface LoopOptions {
   readonly name: string;
   readonly kind: Kind;
   readonly workers: number | undefined;
   readonly timeoutMs: number | undefined;
-  /** Its objects are the keys. */
+  readonly retry?: RetryOptions | undefined;
+  readonly runsPerSecond?: number | undefined;
+  /** The names of the controller's externals, for those who report on it. */
+  readonly externals?: readonly string[] | undefined;
+  /** Whether an object is paused. The plan acts on that, and the loop only tells those who ask. */
+  readonly isPaused?: (object: KubeObject) => boolean;
+  /** Whether no run has yet dealt with an object's generation. */
+  readonly isBehind?: (object: KubeObject) => boolean;
+  /** The informer whose objects are the keys. */
   readonly subject: InformerHandle;
-  /** Those that must be current before any key runs. */
+  /** The informers that must be current in a key's namespace before it runs. */
   readonly informers: () => readonly InformerHandle[];
   readonly plan: (run: Run) => Promise<Plan>;
   /** Drops what is kept for a key. It is never called during that key's run. */
@@ -29,38 +40,57 @@ export interface LoopOptions {
 }
 
 const mostTriggers = 16;
-const notReadyDelayMs = 200;
 
-/** Runs the keys that this process holds, for a controller or a handler chain alike. */
+/**
+ * Runs the keys that this process holds, for a controller or a handler chain alike, as they are woken. After each
+ * run it books the next one: a retry, a timer, or none.
+ */
 export class Loop {
   readonly name: string;
+  /** The id of the member cluster that it works in. A controller that runs in the fleet has a loop for each. */
+  readonly cluster: string | undefined;
   readonly kind: Kind;
   readonly workers: number;
   readonly queue: WorkQueue;
   readonly fights: FightDetector;
-  readonly #host: Host;
+  readonly #wiring: Wiring;
   readonly #options: LoopOptions;
-  /** Identifies this loop, where its name could be a replacement's too. */
-  readonly #id = Symbol();
-  readonly #tenures = new Set<Tenure>();
+  readonly #held: HeldKeys;
+  readonly #failureLog: FailureLog;
   readonly #runs = new Map<string, { readonly tenure: Tenure; readonly done: Promise<void> }>();
   readonly #triggers = new Map<string, Trigger[]>();
   /** Why a key will run if nothing wakes it sooner. */
   readonly #booked = new Map<string, Trigger>();
   readonly #draining = new LinkedAbort();
   readonly #aborting = new LinkedAbort();
-  #leaveOwnership: (() => void) | undefined;
+  #leaveTenures: (() => void) | undefined;
 
-  constructor(host: Host, options: LoopOptions) {
-    const { clock, instruments } = host.client;
+  constructor(wiring: Wiring, options: LoopOptions) {
+    const { clock, instruments } = wiring.env;
     this.name = options.name;
+    this.cluster = wiring.member?.id;
     this.kind = options.kind;
-    this.workers = options.workers ?? host.workers;
-    this.#host = host;
+    this.workers = options.workers ?? wiring.workers;
+    this.#wiring = wiring;
     this.#options = options;
     this.fights = new FightDetector(controllerFieldManager(this.name), clock);
+    this.#failureLog = new FailureLog(wiring.env, this.name);
+    this.#held = new HeldKeys({
+      clock,
+      subject: options.subject,
+      informers: options.informers,
+      draining: this.#draining.signal,
+      onWorking: () => options.onWorking?.(),
+      start: (key) => this.#start(key),
+      release: (key) => {
+        if (!this.#runs.has(key)) this.#release(key);
+      },
+    });
     this.queue = new WorkQueue({
       workers: this.workers,
+      perSecond: options.runsPerSecond,
+      shared: wiring.member?.shared,
+      isStalled: wiring.member?.isStalled,
       clock,
       onReady: () => instruments.queued?.(this.name, "add"),
       work: (key, waitedMs) => {
@@ -71,8 +101,18 @@ export class Loop {
   }
 
   /** The tenures for which caches have caught up and keys run. */
-  get tenures(): ReadonlySet<Tenure> {
-    return this.#tenures;
+  get tenures(): Pick<TenureSet, "size" | "find"> {
+    return this.#held.tenures;
+  }
+
+  /** Whether any key can run. On a standby none can. */
+  get isWorking(): boolean {
+    return this.#held.tenures.size > 0 && !this.#draining.signal.aborted;
+  }
+
+  /** Whether there are keys whose run is due but not yet in the queue, as when their namespace is being listed. */
+  get hasPendingKeys(): boolean {
+    return this.#held.hasPendingKeys;
   }
 
   /** The keys that something has woken and that have yet to run. A timer or a retry is not that. */
@@ -80,45 +120,66 @@ export class Loop {
     return [...this.#triggers.keys()];
   }
 
+  get externals(): readonly string[] {
+    return this.#options.externals ?? [];
+  }
+
   get informers(): readonly InformerHandle[] {
     return this.#options.informers();
   }
 
-  /** No key runs before `predecessor` resolves. */
-  start(predecessor?: Promise<void>): void {
-    this.#host.client.instruments.controllerStarted?.(this.name);
-    this.#leaveOwnership = this.#host.ownership.join((tenure) => this.#serve(tenure, predecessor));
+  /** Whether a run is due, under way or held up that has yet to deal with an object's generation. */
+  owesRun(object: KubeObject): boolean {
+    const { subject, isBehind } = this.#options;
+    const { metadata } = object;
+    const key = keyOf(metadata);
+    if (subject.memberFor(metadata.namespace)?.store.get(metadata)?.metadata.uid !== metadata.uid)
+      return false;
+    const isBusy = this.#triggers.has(key) || this.#runs.has(key) || this.queue.failures.has(key);
+    return (isBusy || this.isPaused(object)) && (isBehind?.(object) ?? false);
   }
 
-  /** A key that this process does not hold is ignored: whoever gains it runs it anyway. */
-  wake(key: string, trigger: Trigger, delayMs = 0): void {
-    if (!this.#tenureOf(key)) return;
+  isPaused(object: KubeObject): boolean {
+    return this.#options.isPaused?.(object) ?? false;
+  }
+
+  /** No key runs before `predecessor` resolves. */
+  start(predecessor?: Promise<void>): void {
+    this.#wiring.env.instruments.controllerStarted?.(this.name);
+    this.#leaveTenures = this.#wiring.tenures.join((tenure) => this.#serve(tenure, predecessor));
+  }
+
+  /** A key that this process does not hold is ignored: whoever gains it runs it anyway. Returns whether it is held. */
+  wake(key: string, trigger: Trigger, delayMs = 0): boolean {
+    if (!this.#held.use(key)) return false;
     const triggers = this.#triggers.get(key) ?? [];
     const isRepeat = trigger.type !== "change" && triggers.some(({ type }) => type === trigger.type);
     if (!isRepeat && triggers.length < mostTriggers) this.#triggers.set(key, [...triggers, trigger]);
-    const priority = trigger.type === "start" || trigger.type === "resync" ? "background" : "fresh";
+    const isRoutine = trigger.type === "start" || trigger.type === "resync";
+    const priority = isRoutine ? "background" : trigger.type === "timer" ? "timer" : "fresh";
     this.queue.add(key, { priority, delayMs });
+    return true;
   }
 
   wakeAll(): void {
-    for (const key of this.#keys()) this.wake(key, { type: "start" });
+    this.#held.sweep();
   }
 
-  /** Whether the echo of a write should leave a key asleep. */
-  isQuietFor(key: string, { author }: Write): boolean {
-    return author instanceof QuietAuthor && author.loop === this.#id && author.key === key && author.isQuiet;
+  /** Called when a key's object is deleted. The next object of that name inherits neither backoff nor timers. */
+  deleted(key: string): void {
+    this.queue.forget(key);
   }
 
   /** Starts no more runs, and resolves when those under way have settled. */
   async drain(): Promise<void> {
-    if (!this.#draining.signal.aborted && this.#leaveOwnership) {
-      this.#leaveOwnership();
-      this.#host.client.instruments.controllerStopped?.(this.name);
+    if (!this.#draining.signal.aborted && this.#leaveTenures) {
+      this.#leaveTenures();
+      this.#wiring.env.instruments.controllerStopped?.(this.name);
     }
     this.#draining.abort();
-    this.#tenures.clear();
     this.queue.close();
     await Promise.all([...this.#runs.values()].map(({ done }) => done));
+    this.#failureLog.flush();
   }
 
   /** Aborts the runs under way. */
@@ -127,85 +188,81 @@ export class Loop {
   }
 
   async #serve(tenure: Tenure, predecessor: Promise<void> | undefined): Promise<void> {
-    const ending = new LinkedAbort(tenure.draining, this.#draining.signal);
-    // This rejects only when the loop is stopped or the tenure ends.
-    await this.#catchUp(tenure, predecessor, ending.signal).catch(ignore);
-    if (!ending.signal.aborted) {
-      this.#tenures.add(tenure);
-      for (const key of this.#keys()) if (tenure.covers(key)) this.wake(key, { type: "start" });
-      this.#options.onWorking?.();
-    }
-    await whenAborted(ending.signal);
-    if (this.#tenures.delete(tenure)) {
-      for (const key of this.#keys()) if (tenure.covers(key) && !this.#runs.has(key)) this.#release(key);
-    }
+    await this.#held.serve(tenure, predecessor);
     await Promise.all(
       [...this.#runs.values()].filter((run) => run.tenure === tenure).map(({ done }) => done),
     );
   }
 
-  /** A cache that lags the last holder's writes would make its work be done twice. */
-  async #catchUp(tenure: Tenure, predecessor: Promise<void> | undefined, signal: AbortSignal): Promise<void> {
-    const synced = this.informers.map((informer) => informer.synced.catch(ignore));
-    await abortable(Promise.all([predecessor, ...synced]), signal);
-    // Under a gate, other shards' namespaces are current already or are none of this replica's concern.
-    const isDivided = (informer: InformerHandle) => informer.isGated && this.#options.subject.isNamespaced;
-    const members = this.informers.flatMap((informer) =>
-      informer.members.filter(
-        ({ namespace, isSynced }) =>
-          isSynced && (!namespace || !isDivided(informer) || tenure.covers(`${namespace}/`)),
-      ),
-    );
-    await Promise.all(members.map((member) => member.catchUp(tenure.since, signal)));
-  }
-
-  #keys(): string[] {
-    return this.#options.subject.members.flatMap(({ store }) =>
-      store.list().map(({ metadata }) => keyOf(metadata)),
-    );
-  }
-
-  #tenureOf(key: string): Tenure | undefined {
-    for (const tenure of this.#tenures) if (tenure.covers(key) && !tenure.draining.aborted) return tenure;
-    return undefined;
+  /** Asks for a run that no change has caused. A key that was put aside keeps the causes that it had. */
+  #start(key: string): void {
+    if (this.#triggers.has(key) || this.#booked.has(key)) this.queue.add(key, { priority: "background" });
+    else this.wake(key, { type: "start" });
   }
 
   async #work(key: string): Promise<void> {
-    const tenure = this.#tenureOf(key);
-    if (tenure && isHeld(tenure)) {
-      const done = this.#run(key, tenure);
+    const tenure = this.#held.use(key);
+    const obstacle = tenure && this.#held.obstacleFor(key, tenure);
+    if (obstacle) {
+      this.#held.startAfter(obstacle, key);
+      this.queue.refund();
+    } else if (tenure && isHeld(tenure)) {
+      const done = this.#run(key, tenure).catch((err: unknown) => this.#survive(key, err));
       this.#runs.set(key, { tenure, done });
       await done;
       this.#runs.delete(key);
     }
-    if (!this.#tenureOf(key)) this.#release(key);
+    if (!this.#held.tenureOf(key)) this.#release(key);
+  }
+
+  /** Whatever goes wrong around one key's run, the others go on and that key is tried again. */
+  #survive(key: string, err: unknown): void {
+    const retryInMs = Math.round(this.queue.retry(key));
+    const fields = { err, controller: this.name, object: key, retryInMs };
+    this.#wiring.env.logger.error(fields, "keelson failed around this run, and will retry");
   }
 
   async #run(key: string, tenure: Tenure): Promise<void> {
     const triggers = this.#triggers.get(key) ?? [this.#booked.get(key) ?? { type: "retry" }];
     this.#triggers.delete(key);
     this.#booked.delete(key);
+    const { planner } = this.#wiring;
+    const rehearsal = planner?.rehearse(this, key, triggers);
+    if (planner && !rehearsal) {
+      this.queue.refund();
+      return;
+    }
     // A namesake inherits nothing, not even from a run of the old object that ended after the deletion.
     if (triggers.some(isOwnDeletion)) {
       this.queue.resetBackoff(key);
       this.fights.forget(key);
     }
     const abort = new LinkedAbort(tenure.lost, this.#aborting.signal);
-    const author = new QuietAuthor(this.#id, key);
     const run = new Run({
-      host: this.#host,
+      wiring: this.#wiring,
       controller: this.name,
-      author,
+      key,
       triggers,
       tenure,
+      failures: this.queue.failures.get(key) ?? 0,
+      retry: this.#options.retry,
       signal: abort.signal,
       wake: this.wake.bind(this, key),
+      park: () => this.queue.park(key),
+      held: this.#held,
+      rehearsal,
     });
-    const outcome = await perform(this.#host, run, { ...this.#options, abort, fights: this.fights });
-    abort.release();
+    const outcome = await perform(this.#wiring, run, {
+      ...this.#options,
+      abort,
+      fights: this.fights,
+    }).finally(() => abort.release());
+    if (typeof outcome === "string" || run.isPaused) this.queue.refund();
 
-    if (outcome === "not ready") {
-      for (const trigger of triggers) this.wake(key, trigger, notReadyDelayMs);
+    if (rehearsal) {
+      // A plan has no retries and no timers.
+      if (rehearsal.end(run, typeof outcome === "string" ? undefined : outcome))
+        this.wake(key, { type: "start" });
       return;
     }
     if (outcome === "nothing to do") {
@@ -214,29 +271,35 @@ export class Loop {
     }
     const holdMs = this.fights.judge(run);
     if (holdMs > 0) this.queue.hold(key, holdMs);
-    let retryInMs: number | undefined;
-    if (outcome.result === "requeue_after") {
+    let retryInMs = outcome.result === "conflict" ? run.waitMsOf(run.thrown) : undefined;
+    if (retryInMs !== undefined) {
+      this.wake(key, { type: "timer" }, retryInMs);
+    } else if (outcome.result === "requeue_after") {
       this.queue.resetBackoff(key);
       this.#booked.set(key, { type: "timer" });
-      this.queue.add(key, { delayMs: run.requeueAfterMs ?? 0 });
+      this.queue.add(key, { priority: "timer", delayMs: run.requeueAfterMs ?? 0 });
     } else if (outcome.result === "success" || outcome.result === "terminal") {
       if (run.subject) this.queue.resetBackoff(key);
       else this.#forget(key);
     } else {
-      retryInMs = this.queue.retry(key);
-      this.#host.client.instruments.queued?.(this.name, "retry");
+      // A first conflict is no fault of the object, and the change that woke it is still to be dealt with.
+      const priority = outcome.result === "conflict" && run.failures === 0 ? "fresh" : "retry";
+      retryInMs = this.queue.retry(key, priority, run.retryDelayMs(run.thrown));
+      this.#wiring.env.instruments.queued?.(this.name, "retry");
     }
-    logOutcome(run, outcome, { retryInMs, failures: this.queue.failures.get(key) ?? 0 });
+    logOutcome(this.#failureLog, run, outcome, { retryInMs, failures: this.queue.failures.get(key) ?? 0 });
   }
 
-  /** Leaves a booked run alone: the object may have come back while this run looked. */
+  /** Drops what is kept for a key. A booked run stays, as the object may have come back while this run looked. */
   #forget(key: string): void {
     this.queue.resetBackoff(key);
     this.fights.forget(key);
+    this.#held.forget(key);
     this.#options.forget?.(key);
-    this.#host.client.instruments.keyForgotten?.(this.name, key);
+    this.#wiring.env.instruments.keyForgotten?.(this.name, key, this.cluster);
   }
 
+  /** Drops everything about a key that this process no longer holds. */
   #release(key: string): void {
     this.queue.forget(key);
     this.#triggers.delete(key);

@@ -90,7 +90,7 @@ export class Campaign {
   async #lead(lease: Lease, deadline: Deadline): Promise<void> {
     const { logger, signal } = this.#setting;
     logger.info({ lease: this.#path, identity: this.#candidate.identity }, "Became the leader");
-    const term = new Term(this.#name, () => true, deadline, this.#setting);
+    const term = new Term(this.#name, undefined, deadline, this.#setting);
     const unlink = onAbort(signal, () => term.drain(signal.reason));
     const renewing = this.#keepRenewing(lease, deadline);
     let loss;

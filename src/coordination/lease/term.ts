@@ -1,6 +1,6 @@
 import { abortable, ignore, LinkedAbort, onAbort, whenAborted } from "../../core/async.js";
 import { LeaseLostError } from "../../core/errors.js";
-import type { Tenure } from "../../core/tenure.js";
+import type { Shard, Tenure } from "../../core/tenure.js";
 import type { Deadline } from "./deadline.js";
 import type { Setting } from "./setting.js";
 
@@ -8,16 +8,17 @@ import type { Setting } from "./setting.js";
 export class Term implements Tenure {
   readonly name: string;
   readonly since: number;
-  readonly covers: (key: string) => boolean;
+  readonly shard: Shard | undefined;
   readonly #setting: Setting;
   readonly #deadline: Deadline;
   readonly #lost: LinkedAbort;
   readonly #draining: LinkedAbort;
 
-  constructor(name: string, covers: (key: string) => boolean, deadline: Deadline, setting: Setting) {
+  /** Without a shard, it covers every key. */
+  constructor(name: string, shard: Shard | undefined, deadline: Deadline, setting: Setting) {
     this.name = name;
     this.since = setting.clock.now();
-    this.covers = covers;
+    this.shard = shard;
     this.#setting = setting;
     this.#deadline = deadline;
     this.#lost = new LinkedAbort(deadline.signal);
@@ -30,6 +31,10 @@ export class Term implements Tenure {
 
   get lost(): AbortSignal {
     return this.#lost.signal;
+  }
+
+  covers(key: string): boolean {
+    return !this.shard || this.shard.of(key) === this.shard.number;
   }
 
   readonly assertHeld = (): void => {

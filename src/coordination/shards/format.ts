@@ -18,7 +18,7 @@ const leavingAnnotation = "keelson.dev/leaving";
 export interface Layout {
   readonly name: string;
   readonly shards: number;
-  readonly by: "key" | "namespace";
+  readonly by: "key" | "namespace" | "cluster";
 }
 
 export function groupLabels({ name }: Layout): StringMap {

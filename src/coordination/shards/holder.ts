@@ -170,7 +170,7 @@ export class ShardHolder {
   async #serve(number: number, name: string, standing: Deadline): Promise<void> {
     const { logger } = this.#setting;
     const { layout } = this.#group;
-    const term = new Term(name, (key) => shardOf(layout, key) === number, standing, this.#setting);
+    const term = new Term(name, { number, of: (key) => shardOf(layout, key) }, standing, this.#setting);
     this.#terms.set(name, term);
     logger.debug({ lease: name }, "Gained a shard");
     try {

@@ -11,8 +11,8 @@ export interface ShardingOptions extends LeaseOptions {
   readonly name: string;
   /** How many parts the keys fall into, up to 1,024. Changing it needs a migration. Default: 32. */
   readonly shards?: number | undefined;
-  /** What is hashed: the whole key, or its namespace. Changing it needs a migration. Default: `"key"`. */
-  readonly by?: "key" | "namespace" | undefined;
+  /** What is hashed: the whole key, its namespace, or for controllers that run in the fleet its cluster. Changing it needs a migration. Default: `"key"`. */
+  readonly by?: "key" | "namespace" | "cluster" | undefined;
 }
 
 const defaultShards = 32;
@@ -26,8 +26,10 @@ export function checkShardingOptions(options: ShardingOptions): void {
   if ((options.shards ?? defaultShards) > mostShards) {
     throw new UsageError(`sharding: shards must be at most ${mostShards}, since each is a Lease.`);
   }
-  if (![undefined, "key", "namespace"].includes(options.by)) {
-    throw new UsageError(`sharding: by must be "key" or "namespace", but is ${JSON.stringify(options.by)}.`);
+  if (![undefined, "key", "namespace", "cluster"].includes(options.by)) {
+    throw new UsageError(
+      `sharding: by must be "key", "namespace" or "cluster", but is ${JSON.stringify(options.by)}.`,
+    );
   }
 }
 

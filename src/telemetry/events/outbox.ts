@@ -1,7 +1,7 @@
 import { RateLimiter } from "../../client/call/rate-limiter.js";
 import { LinkedAbort, settlesWithin } from "../../core/async.js";
 import { type Clock, pause } from "../../core/clock.js";
-import { ApiError, ForbiddenError, toError } from "../../core/errors.js";
+import { ApiError, ForbiddenError, isNamespaceTerminating, toError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { Series } from "./series.js";
 
@@ -59,6 +59,13 @@ export class Outbox {
     await emptied();
   }
 
+  /** Drops what is waiting, and aborts what is being written. */
+  discard(): void {
+    this.#waiting.clear();
+    this.#closed.abort();
+    this.#closing.abort();
+  }
+
   #dispatch(): void {
     for (const series of this.#waiting) {
       if (this.#sending.size >= mostSenders) return;
@@ -76,6 +83,7 @@ export class Outbox {
     const { signal } = this.#closed;
     for (let tries = 1; series.count > series.writtenCount; tries++) {
       try {
+        signal.throwIfAborted();
         if (!this.#limiter.tryTake()) await this.#limiter.take(signal);
         await series.write(signal);
         return;
@@ -113,7 +121,5 @@ function isFinal(error: unknown): boolean {
 
 /** Objects are reconciled as their namespace is deleted, when it takes no more Events. */
 function isNamespaceGoing(error: Error): boolean {
-  if (!(error instanceof ApiError)) return false;
-  const causes = error.status.details?.causes ?? [];
-  return error.code === 404 || causes.some(({ reason }) => reason === "NamespaceTerminating");
+  return (error instanceof ApiError && error.code === 404) || isNamespaceTerminating(error);
 }

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { format } from "node:util";
 import type { Client } from "../../client/client.js";
 import type { Clock } from "../../core/clock.js";
+import type { Env } from "../../core/env.js";
 import type { KubeEvent } from "../../core/instruments.js";
 import { Outbox } from "./outbox.js";
 import { Series } from "./series.js";
@@ -24,7 +25,7 @@ export class EventRecorder {
   #cancelSweep: (() => void) | undefined;
   #isClosed = false;
 
-  constructor({ clock, logger }: Pick<Client, "clock" | "logger">) {
+  constructor({ clock, logger }: Pick<Env, "clock" | "logger">) {
     this.#clock = clock;
     this.#outbox = new Outbox(clock, logger);
   }
@@ -42,7 +43,7 @@ export class EventRecorder {
     const known = this.#series.get(key);
     if (!known && !this.#spend(source)) return;
 
-    const series = known ?? new Series(event, client);
+    const series = known ?? new Series(event, client, this.#clock);
     known?.repeat();
     const evicted = touch(this.#series, key, series);
     if (evicted) this.#outbox.add(evicted);
@@ -56,6 +57,14 @@ export class EventRecorder {
     for (const series of this.#series.values()) this.#outbox.add(series);
     this.#series.clear();
     await this.#outbox.close();
+  }
+
+  /** Closes it with no last writes, for a cluster that cannot take them. */
+  discard(): void {
+    this.#isClosed = true;
+    this.#cancelSweep?.();
+    this.#series.clear();
+    this.#outbox.discard();
   }
 
   #spend(source: string): boolean {

@@ -1,8 +1,8 @@
 import { randomInt } from "node:crypto";
 import { hostname } from "node:os";
 import type { Client } from "../../client/client.js";
-import { controllerLabelValue } from "../../controller/marks.js";
-import { formatMicroTime } from "../../core/clock.js";
+import { controllerLabelValue } from "../../controller/children/marks.js";
+import { type Clock, formatMicroTime } from "../../core/clock.js";
 import { ConflictError, NotFoundError } from "../../core/errors.js";
 import type { KubeEvent } from "../../core/instruments.js";
 import { EventsEvent } from "../../kinds/events.js";
@@ -19,15 +19,16 @@ export class Series {
   seenAt: number;
   writtenAt: number;
   readonly #client: Client;
+  readonly #clock: Clock;
   readonly #event: EventsEvent & { readonly metadata: { readonly name: string } };
   #lastObserved: Date;
 
-  constructor({ controller, regarding, type, reason, note }: KubeEvent, client: Client) {
-    const { clock } = client;
+  constructor({ controller, regarding, type, reason, note }: KubeEvent, client: Client, clock: Clock) {
     const { apiVersion, kind } = regarding;
     const { namespace, name, uid, resourceVersion } = regarding.metadata;
     const reporter = controllerLabelValue(controller);
     this.#client = client;
+    this.#clock = clock;
     this.#lastObserved = clock.date();
     this.seenAt = this.writtenAt = clock.now();
     this.#event = {
@@ -45,8 +46,8 @@ export class Series {
 
   repeat(): void {
     this.count++;
-    this.seenAt = this.#client.clock.now();
-    this.#lastObserved = this.#client.clock.date();
+    this.seenAt = this.#clock.now();
+    this.#lastObserved = this.#clock.date();
   }
 
   async write(signal: AbortSignal): Promise<void> {

@@ -1,5 +1,5 @@
 import { ignore } from "../../core/async.js";
-import type { Runtime } from "../runtime.js";
+import { controllersOf, type Runtime } from "../runtime.js";
 import type { Sample } from "./model.js";
 
 const everyMs = 1000;
@@ -15,10 +15,12 @@ export class Activity {
     this.#runtime = runtime;
   }
 
-  start(): void {
-    this.#cancel = this.#runtime.client.clock.after(everyMs, () => {
+  /** `onSample` is for other work that is due once a second. */
+  start(onSample: () => void): void {
+    this.#cancel = this.#runtime.env.clock.after(everyMs, () => {
       this.#sample();
-      this.start();
+      onSample();
+      this.start(onSample);
     });
   }
 
@@ -40,9 +42,10 @@ export class Activity {
   /** The map is made anew, which drops the controllers that have stopped. */
   #sample(): void {
     this.#byController = new Map(
-      this.#runtime.loops().map(({ name, queue: { stats } }) => {
+      [...controllersOf(this.#runtime)].map(([name, loops]) => {
         const { samples = [], runs = 0, errors = 0 } = this.#byController.get(name) ?? {};
-        const sample: Sample = [stats.fresh + stats.background, runs, errors];
+        const depth = loops.reduce((sum, { queue: { stats } }) => sum + stats.fresh + stats.background, 0);
+        const sample: Sample = [depth, runs, errors];
         return [name, { samples: [...samples.slice(1 - mostSamples), sample], runs: 0, errors: 0 }];
       }),
     );

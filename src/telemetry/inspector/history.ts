@@ -1,9 +1,14 @@
 import type { ReadRecord } from "../../core/instruments.js";
+import { isSecret } from "../../core/secrets.js";
 import { isFailure } from "../outcome.js";
 import type { RunStory, RunView } from "./model.js";
+import { longestName } from "./story.js";
+import { shorten } from "./wording.js";
 
 export interface Finished {
   readonly id: string;
+  /** That of the object, if there was one. */
+  readonly uid?: string | undefined;
   /** On the monotonic clock. */
   readonly endedAt: number;
   readonly durationMs: number;
@@ -12,7 +17,7 @@ export interface Finished {
 }
 
 /** Stories and reads are kept as JSON, which can be measured and holds on to no other object. */
-interface Kept extends Omit<Finished, "story" | "reads"> {
+interface Kept extends Omit<Finished, "story" | "reads" | "uid"> {
   readonly story: string;
   readonly times: number;
 }
@@ -21,7 +26,9 @@ interface Entry {
   /** Newest first. */
   readonly runs: readonly Kept[];
   readonly reads: string;
-  readonly result: RunStory["result"];
+  readonly uid: string | undefined;
+  /** That of the last run, for as long as it says what state the key is in. */
+  readonly result: RunStory["result"] | undefined;
   readonly size: number;
 }
 
@@ -49,7 +56,7 @@ class Shelf {
   }
 }
 
-/** The recent runs of each key, within a budget of characters. */
+/** The recent runs of each key, within a budget of characters. `loop` is a `loopId`. */
 export class History {
   readonly #budget: number;
   /** Apart, so that a flood of healthy runs cannot push out the one failure that someone will ask about. */
@@ -64,10 +71,13 @@ export class History {
     return this.#failed.size + this.#others.size;
   }
 
-  add(controller: string, key: string, run: Finished): void {
-    const id = idOf(controller, key);
-    const earlier = this.#take(id)?.runs ?? [];
-    const [story, reads] = [JSON.stringify(run.story), JSON.stringify(run.reads.slice(0, mostReads))];
+  add(loop: string, key: string, run: Finished): void {
+    const id = idOf(loop, key);
+    const entry = this.#take(id);
+    const uid = run.uid ?? entry?.uid;
+    // A deletion and a creation can merge into one run, and the new object must not inherit the old one's past.
+    const earlier = entry && entry.uid === uid ? entry.runs : [];
+    const [story, reads] = [JSON.stringify(run.story), JSON.stringify(readsToKeep(run.reads))];
     const repeated = earlier[0]?.story === story ? earlier[0] : undefined;
     const { endedAt, durationMs } = run;
     const kept = { id: run.id, endedAt, durationMs, story, times: (repeated?.times ?? 0) + 1 };
@@ -77,7 +87,7 @@ export class History {
       id.length + reads.length + overhead,
     );
     const { result } = run.story;
-    (isFailure(result) ? this.#failed : this.#others).put(id, { runs, reads, result, size });
+    (isFailure(result) ? this.#failed : this.#others).put(id, { runs, reads, uid, result, size });
 
     while (this.size > this.#budget) {
       const fuller = this.#failed.size > this.#others.size ? this.#failed : this.#others;
@@ -86,28 +96,35 @@ export class History {
     }
   }
 
-  forget(controller: string, key: string): void {
-    this.#take(idOf(controller, key));
+  /** Keeps an object's runs although the controller is done with it, so that a last failure no longer counts. */
+  retire(loop: string, key: string, uid: string): void {
+    const id = idOf(loop, key);
+    const entry = this.#take(id);
+    if (entry?.uid === uid) this.#others.put(id, { ...entry, result: undefined });
   }
 
-  forgetAll(controller: string): void {
-    const prefix = idOf(controller, "");
+  forget(loop: string, key: string): void {
+    this.#take(idOf(loop, key));
+  }
+
+  forgetAll(loop: string): void {
+    const prefix = idOf(loop, "");
     for (const shelf of [this.#failed, this.#others]) {
       for (const id of shelf.entries.keys()) if (id.startsWith(prefix)) shelf.take(id);
     }
   }
 
-  lastResult(controller: string, key: string): RunStory["result"] | undefined {
-    return this.#get(controller, key)?.result;
+  lastResult(loop: string, key: string): RunStory["result"] | undefined {
+    return this.#get(loop, key)?.result;
   }
 
-  lastReads(controller: string, key: string): ReadRecord[] {
-    return JSON.parse(this.#get(controller, key)?.reads ?? "[]") as ReadRecord[];
+  lastReads(loop: string, key: string): ReadRecord[] {
+    return JSON.parse(this.#get(loop, key)?.reads ?? "[]") as ReadRecord[];
   }
 
   /** Newest first. */
-  runs(controller: string, key: string, now: number, most = mostRuns): RunView[] {
-    const runs = this.#get(controller, key)?.runs.slice(0, most) ?? [];
+  runs(loop: string, key: string, now: number, most = mostRuns): RunView[] {
+    const runs = this.#get(loop, key)?.runs.slice(0, most) ?? [];
     return runs.map(({ story, endedAt, ...rest }) => ({
       ...rest,
       ...(JSON.parse(story) as RunStory),
@@ -115,8 +132,8 @@ export class History {
     }));
   }
 
-  #get(controller: string, key: string): Entry | undefined {
-    const id = idOf(controller, key);
+  #get(loop: string, key: string): Entry | undefined {
+    const id = idOf(loop, key);
     return this.#others.entries.get(id) ?? this.#failed.entries.get(id);
   }
 
@@ -125,6 +142,20 @@ export class History {
   }
 }
 
-function idOf(controller: string, key: string): string {
-  return `${controller}\0${key}`;
+/** Of too many reads, those of Secrets are needed for masking, and what was missing is the likeliest answer. */
+function readsToKeep(reads: readonly ReadRecord[]): ReadRecord[] {
+  const rank = (read: ReadRecord) => (isSecret(read) ? 0 : read.found === 0 ? 1 : 2);
+  const kept =
+    reads.length > mostReads ? reads.toSorted((a, b) => rank(a) - rank(b)).slice(0, mostReads) : reads;
+  const cut = (text: string | undefined) => text && shorten(text, longestName);
+  return kept.map((read) => ({
+    ...read,
+    namespace: cut(read.namespace),
+    name: cut(read.name),
+    selector: cut(read.selector),
+  }));
+}
+
+function idOf(loop: string, key: string): string {
+  return `${loop}\0${key}`;
 }

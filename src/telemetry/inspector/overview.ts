@@ -1,33 +1,46 @@
-import type { SharedInformer } from "../../cache/shared-informer.js";
+import type { Watch } from "../../cache/cache.js";
+import { SharedInformer } from "../../cache/shared-informer.js";
 import { groupOf } from "../../core/kind.js";
-import { heldLeases, type Leases, loopsOf, type Runtime } from "../runtime.js";
+import { controllersOf, heldLeases, type Leases, type Runtime } from "../runtime.js";
 import type { Activity } from "./activity.js";
+import { clustersNamed } from "./clusters.js";
 import type { InformerView, Overview, ShardsView } from "./model.js";
+import { allWatches, errorOf, warningsOf } from "./watches.js";
 import { formatCount } from "./wording.js";
 
 const worstFirst = ["failing", "missing", "starting", "watching"];
 
 export function overviewOf(runtime: Runtime, leases: Leases, activity: Activity): Omit<Overview, "uptimeMs"> {
+  const [watches, now] = [allWatches(runtime), runtime.env.clock.now()];
+  const fleet = runtime.fleet?.();
   return {
     phase: runtime.phase(),
-    controllers: loopsOf(runtime).map(({ name, kind, workers, queue, tenures }) => ({
+    controllers: [...controllersOf(runtime)].map(([name, loops]) => ({
       name,
-      kind: kind.kind,
-      isWorking: tenures.size > 0,
-      workers,
-      running: queue.stats.running.size,
+      kind: loops[0].kind.kind,
+      isWorking: loops.some(({ tenures }) => tenures.size > 0),
+      workers: loops[0].workers,
+      running: loops.reduce((sum, { queue }) => sum + queue.stats.running.size, 0),
       samples: activity.samplesOf(name),
     })),
-    informers: informersOf(runtime),
+    informers: informersOf(watches, now),
+    fleet: fleet && {
+      ...clustersNamed(
+        runtime,
+        fleet.members.map(({ id }) => id),
+      ),
+      isListed: fleet.knows(),
+    },
     leases: heldLeases(leases),
     shards: shardsOf(runtime),
+    warnings: warningsOf(watches, now),
   };
 }
 
-function informersOf({ cache, client }: Runtime): InformerView[] {
-  const rank = ({ health }: SharedInformer) => worstFirst.indexOf(health.state);
-  const groups = new Map<string, [SharedInformer, ...SharedInformer[]]>();
-  for (const informer of [...cache.sharedInformers].sort((a, b) => rank(a) - rank(b))) {
+function informersOf(watches: readonly Watch[], now: number): InformerView[] {
+  const rank = ({ health }: Watch) => worstFirst.indexOf(health.state);
+  const groups = new Map<string, [Watch, ...Watch[]]>();
+  for (const informer of watches.toSorted((a, b) => rank(a) - rank(b))) {
     const id = informer.selection.shareKey(informer.namespace && "some");
     const group = groups.get(id);
     if (group) group.push(informer);
@@ -42,10 +55,13 @@ function informersOf({ cache, client }: Runtime): InformerView[] {
       scope: [where, labels, fields, metadataOnly && "metadata only", groupOf(selection.kind)]
         .filter(Boolean)
         .join(" · "),
-      objects: group.reduce((sum, { store }) => sum + store.size, 0),
+      objects: group.reduce(
+        (sum, watch) => sum + (watch instanceof SharedInformer ? watch.store.size : 0),
+        0,
+      ),
       state: health.state,
-      sinceMs: client.clock.now() - health.since,
-      error: health.error?.message,
+      sinceMs: now - health.since,
+      error: errorOf(group[0]),
     };
   });
 }

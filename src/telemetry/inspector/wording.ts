@@ -1,11 +1,13 @@
 // Shared by the server, the page and `keelson why`, so it uses nothing of Node or of a browser.
-import type { RunStory, State } from "./model.js";
+import type { ClusterView, CurrentRun, RunStory, State } from "./model.js";
 
 export const stateNames: Record<State, string> = {
   failing: "Failing",
   looping: "Looping",
   terminal: "Terminal",
+  paused: "Paused",
   unready: "Not ready",
+  deleting: "Being deleted",
   ok: "Settled",
   pending: "Pending",
   elsewhere: "Not held",
@@ -20,6 +22,27 @@ export const resultNames: Record<RunStory["result"], string> = {
   timeout: "Timed out",
   aborted: "Aborted",
 };
+
+const clusterStateNames: Partial<Record<ClusterView["state"], string>> = {
+  idle: "not in use",
+  left: "has left the fleet",
+  unlisted: "not listed yet",
+};
+
+export function clusterStateOf({ state, sinceMs }: ClusterView): string {
+  return (
+    (clusterStateNames[state] ?? state) + (sinceMs === undefined ? "" : ` for ${formatDuration(sinceMs)}`)
+  );
+}
+
+/** Names something together with its cluster, if it has one. */
+export function inCluster(name: string, cluster: string | undefined): string {
+  return cluster ? `${name} @ ${cluster}` : name;
+}
+
+export function currentRunName({ isOverdue }: CurrentRun): string {
+  return isOverdue ? "Timed out, but still running" : "Running";
+}
 
 export function formatDuration(ms: number): string {
   if (ms < 999.5) return `${ms < 10 ? Number(ms.toFixed(1)) : Math.round(ms)} ms`;

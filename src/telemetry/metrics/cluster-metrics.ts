@@ -7,13 +7,11 @@ import type { Families, Sample } from "./families.js";
 const waitBuckets = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5];
 const watchStates = ["starting", "watching", "failing", "missing"] as const;
 
-/** Informers are added up by kind, since there may be one for each of thousands of namespaces. */
-export function cacheMetrics(families: Families, { cache }: Runtime): Instruments {
+/** Informers are added up by kind, since there may be one for each of thousands of namespaces or objects. */
+export function cacheMetrics(families: Families, { cache, otherCaches }: Runtime): Instruments {
+  const informers = () => [cache, ...otherCaches()].flatMap(({ sharedInformers }) => sharedInformers);
   const byKind = (valueOf: (informer: SharedInformer) => number, labels = {}): Sample[] =>
-    cache.sharedInformers.map((each) => [
-      { kind: groupKindOf(each.selection.kind), ...labels },
-      valueOf(each),
-    ]);
+    informers().map((each) => [{ kind: groupKindOf(each.selection.kind), ...labels }, valueOf(each)]);
 
   families.sampled("keelson_cache_objects", "Objects in the cache.", ["kind"], () =>
     byKind(({ store }) => store.size),
@@ -21,9 +19,24 @@ export function cacheMetrics(families: Families, { cache }: Runtime): Instrument
   families.sampled("keelson_watches", "Watches, by state.", ["kind", "state"], () =>
     watchStates.flatMap((state) => byKind(({ health }) => Number(health.state === state), { state })),
   );
-  families.sampledTotal("keelson_watch_failures_total", "Failed lists and watches.", ["kind"], () =>
-    byKind(({ health }) => health.failures),
-  );
+  // Informers come and go, and the total must not fall while its kind has any left.
+  const counted = new WeakMap<SharedInformer, number>();
+  let failures = new Map<string, number>();
+  families.sampledTotal("keelson_watch_failures_total", "Failed lists and watches.", ["kind"], () => {
+    const earlier = failures;
+    failures = new Map();
+    for (const informer of informers()) {
+      const kind = groupKindOf(informer.selection.kind);
+      failures.set(
+        kind,
+        (failures.get(kind) ?? earlier.get(kind) ?? 0) +
+          informer.health.failures -
+          (counted.get(informer) ?? 0),
+      );
+      counted.set(informer, informer.health.failures);
+    }
+    return [...failures].map(([kind, total]): Sample => [{ kind }, total]);
+  });
   const waits = families.histogram(
     "keelson_read_wait_seconds",
     "Waits for the cache to reach this process's own write, by what then served the read.",

@@ -1,7 +1,8 @@
 import type { Loop } from "../../controller/loop/loop.js";
 import type { Instruments, RunReport } from "../../core/instruments.js";
 import { isBug, isFailure } from "../outcome.js";
-import { loopsOf, type Runtime } from "../runtime.js";
+import { controllersOf, loopsOf, type Runtime } from "../runtime.js";
+import { externalMetrics } from "./external-metrics.js";
 import type { Families } from "./families.js";
 
 const queueBuckets = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1, 10, 100, 1000];
@@ -53,7 +54,7 @@ export function controllerMetrics(families: Families, runtime: Runtime): Instrum
   const waiting = queueTime("workqueue_queue_duration_seconds", "How long a ready key waits for a worker.");
   const working = queueTime("workqueue_work_duration_seconds", "How long a worker takes over a key.");
 
-  /** A replacement may start before the controller of the same name has stopped. */
+  /** A replacement may start before the controller of the same name has stopped, and each cluster has a life of its own. */
   const lives = new Map<string, number>();
   const seriesOf = (controller: string) => [
     ...Object.values(resultLabels).map((result) => ({ metric: total, labels: { controller, result } })),
@@ -73,6 +74,8 @@ export function controllerMetrics(families: Families, runtime: Runtime): Instrum
   for (const { name } of runtime.loops()) if (!lives.has(name)) controllerStarted(name);
   sampleLoops(families, runtime, (loop) => lives.has(loop.name));
 
+  const externals = externalMetrics(families, runtime);
+
   return {
     controllerStarted,
     controllerStopped(controller) {
@@ -80,6 +83,7 @@ export function controllerMetrics(families: Families, runtime: Runtime): Instrum
       lives.set(controller, left);
       if (left > 0) return;
       lives.delete(controller);
+      externals.forget(controller);
       for (const { metric, labels } of seriesOf(controller)) metric.remove(labels);
     },
     queued(controller, event) {
@@ -91,7 +95,7 @@ export function controllerMetrics(families: Families, runtime: Runtime): Instrum
     async aroundRun({ controller }, work) {
       const report = await work();
       if (!lives.has(controller)) return report;
-      const { result, error, durationMs, writes } = report;
+      const { result, error, durationMs, writes, externalCalls = [] } = report;
       const labels = { controller };
       total.inc({ controller, result: resultLabels[result] });
       time.observe(labels, durationMs / 1000);
@@ -101,6 +105,7 @@ export function controllerMetrics(families: Families, runtime: Runtime): Instrum
       if (result === "timeout") counters.timeouts.inc(labels);
       if (result === "error" && isBug(error)) counters.panics.inc(labels);
       counters.skipped.inc(labels, writes.filter(({ outcome }) => outcome === "skipped").length);
+      if (externalCalls.length > 0) externals.count(controller, externalCalls);
       return report;
     },
   };
@@ -112,19 +117,23 @@ function queueOf(controller: string): Record<string, string> {
 
 function sampleLoops(families: Families, runtime: Runtime, isLive: (loop: Loop) => boolean): void {
   const loops = () => loopsOf(runtime).filter(isLive);
+  const controllers = () => [...controllersOf(runtime).values()].filter(([loop]) => isLive(loop));
   const byController = (name: string, help: string, valueOf: (loop: Loop) => number) =>
     families.sampled(name, help, ["controller"], () =>
       loops().map((loop) => [{ controller: loop.name }, valueOf(loop)]),
     );
   const byRunningTime = (name: string, help: string, combine: (a: number, b: number) => number) =>
     families.sampled(name, help, ["name", "controller"], () =>
-      loops().map(({ name: controller, queue }) => {
-        const ages = [...queue.stats.running.values()].map((since) => runtime.client.clock.now() - since);
-        return [queueOf(controller), ages.reduce((a, b) => combine(a, b), 0) / 1000];
+      controllers().map((all) => {
+        const starts = all.flatMap(({ queue }) => [...queue.stats.running.values()]);
+        const ages = starts.map((since) => runtime.env.clock.now() - since);
+        return [queueOf(all[0].name), ages.reduce((a, b) => combine(a, b), 0) / 1000];
       }),
     );
 
-  byController("controller_runtime_max_concurrent_reconciles", "Workers.", ({ workers }) => workers);
+  families.sampled("controller_runtime_max_concurrent_reconciles", "Workers.", ["controller"], () =>
+    controllers().map(([{ name, workers }]) => [{ controller: name }, workers]),
+  );
   byController(
     "controller_runtime_active_workers",
     "Runs under way.",

@@ -4,13 +4,15 @@ import type { Answer } from "../serve.js";
 import { cacheMetrics, leaseMetrics } from "./cluster-metrics.js";
 import { controllerMetrics } from "./controller-metrics.js";
 import { Families } from "./families.js";
+import { fleetMetrics } from "./fleet-metrics.js";
 import { processMetrics } from "./process-metrics.js";
 import { clientMetrics, webhookMetrics } from "./request-metrics.js";
 
 export function openMetrics(runtime: Runtime, { extra }: MetricsOptions): Part {
-  const { clock, logger } = runtime.client;
+  const { clock, logger } = runtime.env;
   const families = new Families();
   const { registry } = families;
+  fleetMetrics(families, runtime);
 
   const usersText = async () => {
     try {

@@ -17,6 +17,14 @@ export interface Binaries {
   readonly etcdctl: string | undefined;
 }
 
+export interface InstallOptions {
+  readonly env: NodeJS.ProcessEnv;
+  /** Where the index of envtest archives is. */
+  readonly envtestIndexUrl: string;
+  readonly onProgress: (message: string) => void;
+  readonly signal?: AbortSignal | undefined;
+}
+
 /** Relative entries are left out: they would run whatever lies in the working directory. */
 export function pathFolders(env: NodeJS.ProcessEnv): string[] {
   return (env.PATH ?? "").split(delimiter).filter((folder) => isAbsolute(folder));

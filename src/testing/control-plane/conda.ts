@@ -1,8 +1,13 @@
 import { copyFile, link, realpath } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { abortable } from "../../core/async.js";
-import { findProgram, kubernetesVersion, pathFolders, programNames } from "./binaries.js";
-import type { InstallOptions } from "./install-binaries.js";
+import {
+  findProgram,
+  type InstallOptions,
+  kubernetesVersion,
+  pathFolders,
+  programNames,
+} from "./binaries.js";
 import { type Supervisor, cleanExit } from "../supervisor.js";
 
 const progressEveryMs = 5000;

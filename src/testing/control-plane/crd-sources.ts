@@ -1,7 +1,9 @@
 import { UsageError } from "../../core/errors.js";
 import { defineKind, type Kind } from "../../core/kind.js";
 import type { StringMap } from "../../core/object.js";
+import { isResource } from "../../resource/define-resource.js";
 import { describeSource, readManifests } from "../manifests.js";
+import { crdWithOneVersion } from "./one-version.js";
 
 /**
  * A resource from `defineResource`, a CustomResourceDefinition, or YAML that holds some: a path, a file URL, or a
@@ -14,6 +16,7 @@ export interface Definition {
   readonly spec: {
     readonly group: string;
     readonly names: { readonly kind: string };
+    readonly conversion?: { readonly strategy: string };
     readonly versions: readonly { readonly name: string; readonly served: boolean }[];
   };
   readonly status?: {
@@ -47,6 +50,7 @@ export async function readCrds(sources: readonly CrdSource[]): Promise<Definitio
 }
 
 export function definitionOf(source: object): Definition {
+  if (isResource(source) && source.convert) return crdWithOneVersion(source) as Definition;
   const candidate = source as { crd?: unknown } | null | undefined;
   const object: unknown = typeof candidate?.crd === "function" ? (source as { crd(): object }).crd() : source;
   const { kind = Crd.kind, metadata, spec } = (object ?? {}) as Partial<Definition> & { kind?: string };

@@ -1,10 +1,12 @@
 import { createHash } from "node:crypto";
 import { createWriteStream } from "node:fs";
 import { basename, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { toError } from "../../core/errors.js";
-import { kubernetesVersion, programNames } from "./binaries.js";
-import type { InstallOptions } from "./install-binaries.js";
+import type { Reply } from "../../client/transport/exchange.js";
+import { parseYaml } from "../../config/yaml.js";
+import { type InstallOptions, kubernetesVersion, programNames } from "./binaries.js";
+import { download } from "./download.js";
 
 export const publishedIndexUrl =
   "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
@@ -29,7 +31,7 @@ export async function installFromEnvtest(
   const archive = await chooseArchive(options);
   const file = join(scratch, "envtest.tar.gz");
   options.onProgress(`Downloading ${archive.selfLink}`);
-  const hash = await download(archive.selfLink, file, options);
+  const hash = await download(archive.selfLink, options, (reply) => save(reply, file, options));
   if (hash !== archive.hash.toLowerCase()) {
     throw new Error(`${archive.selfLink} does not have the SHA-512 checksum that its index gives.`);
   }
@@ -46,9 +48,10 @@ export async function installFromEnvtest(
   });
 }
 
-async function chooseArchive({ envtestIndexUrl, signal }: InstallOptions): Promise<Archive> {
-  const { parse } = await import("yaml");
-  const index = parse(await (await get(envtestIndexUrl, signal)).text()) as Index | null;
+async function chooseArchive(options: InstallOptions): Promise<Archive> {
+  const { envtestIndexUrl } = options;
+  const yaml = await download(envtestIndexUrl, options, ({ body }) => text(body));
+  const index = (await parseYaml(yaml, envtestIndexUrl)).value as Index | undefined;
   const platform = `${process.platform}-${{ x64: "amd64", ppc64: "ppc64le" }[process.arch as string] ?? process.arch}`;
   const newestFirst = Object.keys(index?.releases ?? {})
     .filter((version) => /^v(\d+\.\d+)\.\d+$/.exec(version)?.[1] === kubernetesVersion)
@@ -61,15 +64,14 @@ async function chooseArchive({ envtestIndexUrl, signal }: InstallOptions): Promi
 }
 
 /** Resolves to the file's SHA-512. */
-async function download(url: string, file: string, { onProgress, signal }: InstallOptions): Promise<string> {
-  const response = await get(url, signal);
-  const totalBytes = Number(response.headers.get("content-length"));
+async function save({ headers, body }: Reply, file: string, { onProgress }: InstallOptions): Promise<string> {
+  const totalBytes = Number(headers["content-length"]);
   const hash = createHash("sha512");
   const megabytes = (bytes: number) => Math.round(bytes / 1e6);
   const stepBytes = 10e6;
   let received = 0;
   await pipeline(async function* () {
-    for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+    for await (const chunk of body) {
       hash.update(chunk);
       received += chunk.length;
       if (received % stepBytes < chunk.length) {
@@ -81,14 +83,4 @@ async function download(url: string, file: string, { onProgress, signal }: Insta
     }
   }, createWriteStream(file));
   return hash.digest("hex");
-}
-
-async function get(url: string, signal: AbortSignal | undefined): Promise<Response> {
-  const response = await fetch(url, { signal: signal ?? null }).catch((error: unknown) => {
-    const reason = toError(toError(error).cause ?? error).message;
-    throw new Error(`${url} could not be fetched: ${reason}.`, { cause: error });
-  });
-  if (response.ok) return response;
-  await response.body?.cancel();
-  throw new Error(`${url} answered with HTTP ${response.status}.`);
 }

@@ -30,6 +30,16 @@ export const defaultControllers: readonly string[] = [
   "pv-protection",
 ];
 
+/** The names that kube-controller-manager knows these by, besides the short ones. */
+const longNames = { job: "job-controller", "pvc-protection": "persistentvolumeclaim-protection-controller" };
+
+/** Whether a list for `--controllers` turns one on. The first entry that names it decides, and then a `*`. */
+export function runsController(list: readonly string[] | undefined, name: keyof typeof longNames): boolean {
+  const entries = list ?? defaultControllers;
+  const entry = entries.find((each) => [name, longNames[name]].includes(each.replace(/^-/, "")));
+  return entry ? !entry.startsWith("-") : entries.includes("*");
+}
+
 export function etcdFlags(): string[] {
   const peerUrl = `unix://${files.etcdPeerSocket}`;
   return [

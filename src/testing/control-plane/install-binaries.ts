@@ -3,18 +3,16 @@ import { dirname, join } from "node:path";
 import { ignore } from "../../core/async.js";
 import { systemClock } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
-import { type Binaries, binariesIn, cacheFolder, kubernetesVersion } from "./binaries.js";
+import {
+  type Binaries,
+  binariesIn,
+  cacheFolder,
+  type InstallOptions,
+  kubernetesVersion,
+} from "./binaries.js";
 import { findConda, installFromConda } from "./conda.js";
 import { installFromEnvtest } from "./envtest.js";
 import { Supervisor } from "../supervisor.js";
-
-export interface InstallOptions {
-  readonly env: NodeJS.ProcessEnv;
-  /** Where the index of envtest archives is. */
-  readonly envtestIndexUrl: string;
-  readonly onProgress: (message: string) => void;
-  readonly signal?: AbortSignal | undefined;
-}
 
 const stagingPrefix = "installing-";
 const abandonedAfterMs = 24 * 60 * 60 * 1000;
@@ -31,12 +29,7 @@ export async function installBinaries(options: InstallOptions): Promise<Binaries
   const supervisor = await Supervisor.start(join(dirname(cache), stagingPrefix));
   try {
     onProgress(`Installing etcd and Kubernetes ${kubernetesVersion} into ${cache}. This happens once.`);
-    const target = join(supervisor.folder, "bin");
-    await mkdir(target);
-    const conda = await findConda(env);
-    if (conda) await installFromConda(conda, supervisor, target, options);
-    else await installFromEnvtest(supervisor.folder, target, options);
-    if (!(await binariesIn([target]))) throw new Error("The download lacks etcd or kube-apiserver.");
+    const target = await fetchPrograms(supervisor, options);
     const binaries = await publish(target, cache, join(supervisor.folder, "damaged"));
     onProgress("Installed.");
     return binaries;
@@ -49,6 +42,36 @@ export async function installBinaries(options: InstallOptions): Promise<Binaries
     );
   } finally {
     await supervisor.close();
+  }
+}
+
+/**
+ * Resolves to a new folder that holds the programs. conda-forge comes first, because only it has
+ * kube-controller-manager. It lacks etcd or the API server for macOS and Arm, so the envtest archive is the fallback.
+ */
+async function fetchPrograms(supervisor: Supervisor, options: InstallOptions): Promise<string> {
+  const { env, onProgress, signal } = options;
+  const from = async (source: string, install: (target: string) => Promise<void>) => {
+    const target = join(supervisor.folder, source);
+    await mkdir(target);
+    await install(target);
+    if (await binariesIn([target])) return target;
+    throw new Error(`The programs from ${source} lack etcd or kube-apiserver.`);
+  };
+  const fromEnvtest = () =>
+    from("envtest", (target) => installFromEnvtest(supervisor.folder, target, options));
+
+  const conda = await findConda(env);
+  if (!conda) return fromEnvtest();
+  try {
+    return await from("conda-forge", (target) => installFromConda(conda, supervisor, target, options));
+  } catch (error) {
+    signal?.throwIfAborted();
+    const { message } = toError(error);
+    onProgress(`${message}\nTrying the envtest archive, which has no kube-controller-manager.`);
+    return fromEnvtest().catch((cause: unknown) => {
+      throw new Error(`${message}\nThe envtest archive failed too: ${toError(cause).message}`, { cause });
+    });
   }
 }
 

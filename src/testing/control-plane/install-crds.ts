@@ -1,8 +1,9 @@
 import type { Client } from "../../client/client.js";
 import { formatTime, pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, UsageError } from "../../core/errors.js";
-import { defineKind } from "../../core/kind.js";
+import { defineKind, type ObjectOf } from "../../core/kind.js";
 import { Crd, type CrdSource, type Definition, readCrds } from "./crd-sources.js";
+import { checkSameVersion, onlyVersionOf } from "./one-version.js";
 
 const limitMs = 120_000;
 const pollEveryMs = 50;
@@ -16,11 +17,13 @@ export async function installCrds(
   sources: readonly CrdSource[],
   signal?: AbortSignal,
 ): Promise<string[]> {
+  const definitions = await readCrds(sources);
   const install = async (definition: Definition) => {
+    const converting = await convertingForm(client, definition, definitions, signal);
     const options = { fieldManager: "keelson-testing", force: true, signal };
-    const { metadata } = await client.apply(Crd, definition, options);
+    const { metadata } = converting ?? (await client.apply(Crd, definition, options));
     const deadline = systemClock.now() + limitMs;
-    while (!(await isServed(client, definition, signal))) {
+    while (!(await isServed(client, converting ?? definition, signal))) {
       if (systemClock.now() > deadline) {
         throw new Error(`The CRD ${definition.metadata.name} was not served within ${limitMs / 1000} s.`);
       }
@@ -29,7 +32,25 @@ export async function installCrds(
     await backdate(client, definition, signal);
     return `${metadata.uid}/${metadata.generation ?? 0}`;
   };
-  return Promise.all((await readCrds(sources)).map(install));
+  return Promise.all(definitions.map(install));
+}
+
+/** The installed CRD, if it has its converter and `definition` is only the form with one version, which must not replace it. */
+async function convertingForm(
+  client: Client,
+  definition: Definition,
+  all: readonly Definition[],
+  signal: AbortSignal | undefined,
+): Promise<ObjectOf<typeof Crd> | undefined> {
+  if (onlyVersionOf(definition) === undefined) return undefined;
+  const { name } = definition.metadata;
+  const installed = await client.get(Crd, name, { signal });
+  if (installed?.spec.conversion?.strategy === "Webhook") return installed;
+  checkSameVersion([
+    ...all.filter(({ metadata }) => metadata.name === name),
+    ...(installed ? [installed] : []),
+  ]);
+  return undefined;
 }
 
 async function isServed(

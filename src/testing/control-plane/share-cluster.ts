@@ -17,15 +17,16 @@ const socketVariable = "KEELSON_TEST_CLUSTER";
 interface Answer {
   readonly kubeconfigPath: string;
   readonly hasControllerManager: boolean;
+  readonly kubernetesControllers?: readonly string[] | undefined;
   readonly error?: string;
 }
 
 /** Like `startCluster`, for a runner's global setup. Sandboxes and `joinCluster` find it from any worker. */
 export async function shareCluster(options: ClusterOptions = {}): Promise<Cluster> {
   const cluster = await startOwnCluster(options);
-  const { kubeconfigPath, hasControllerManager, controlPlane } = cluster;
+  const { kubeconfigPath, hasControllerManager, kubernetesControllers, controlPlane } = cluster;
   const serve = async (socket: Socket) => {
-    const answer: Answer = { kubeconfigPath, hasControllerManager };
+    const answer: Answer = { kubeconfigPath, hasControllerManager, kubernetesControllers };
     try {
       await controlPlane.collectGarbageOf(JSON.parse(await firstLine(socket)) as string[]);
       socket.end(`${JSON.stringify(answer)}\n`);
@@ -60,7 +61,7 @@ export async function joinCluster(options: CallOptions = {}): Promise<Cluster> {
         "or pass one from startCluster() as the option cluster.",
     );
   }
-  const { kubeconfigPath, hasControllerManager } = await ask(path, [], options.signal);
+  const { kubeconfigPath, hasControllerManager, kubernetesControllers } = await ask(path, [], options.signal);
   const config = await loadConfig({ kubeconfig: kubeconfigPath });
   const client = new Client({ config });
   const stop = () => client.close();
@@ -69,6 +70,7 @@ export async function joinCluster(options: CallOptions = {}): Promise<Cluster> {
     kubeconfigPath,
     client,
     hasControllerManager,
+    kubernetesControllers,
     async install(sources, installOptions = {}) {
       checkOptions("install", installOptions, ["signal"]);
       const { signal } = installOptions;

@@ -46,6 +46,8 @@ export interface Cluster extends AsyncDisposable {
   readonly client: Client;
   /** Without it nothing collects garbage, finishes deleting namespaces or makes a Deployment's Pods. */
   readonly hasControllerManager: boolean;
+  /** @internal What kube-controller-manager was told to run. */
+  readonly kubernetesControllers?: readonly string[] | undefined;
   /** @internal Absent where the cluster was only joined. */
   readonly controlPlane?: ControlPlane;
   /** Creates or updates CRDs, and resolves once their kinds can be used. Garbage collection covers them too. */
@@ -99,6 +101,11 @@ export async function startOwnCluster(
       kubeconfigPath,
       client,
       hasControllerManager,
+      kubernetesControllers:
+        manager?.args
+          .findLast((flag) => flag.startsWith("--controllers="))
+          ?.split(/[=,]/)
+          .slice(1) ?? manager?.controllers,
       controlPlane,
       async install(sources, installOptions = {}) {
         checkOptions("install", installOptions, ["signal"]);

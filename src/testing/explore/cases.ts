@@ -1,55 +1,44 @@
 import type { SharedInformer } from "../../cache/shared-informer.js";
 import { whenAborted } from "../../core/async.js";
-import { groupKindOf, groupOf, type Kind } from "../../core/kind.js";
+import { groupKindOf, groupOf } from "../../core/kind.js";
 import type { Fault } from "../relay/faults.js";
 import type { FaultMatch } from "../relay/match.js";
 import type { Relay } from "../relay/relay.js";
-import type { RelayedRequest } from "../relay/request.js";
+import { isExec, type RelayedRequest } from "../relay/request.js";
+import { informersOf } from "../sandbox/busy.js";
+import { inMember } from "../sandbox/journal.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { NotSettledError } from "../sandbox/settle.js";
+import type { Case, ClusterTrace, Saboteur, Trace } from "./case.js";
+import { editDuringRuns } from "./edit-during-runs.js";
+import { outages } from "./outages.js";
 import { untilStandstill } from "./standstill.js";
-
-/** What a clean run did, from which the cases follow. A step is what a scenario does up to one of its waits. */
-export interface Trace {
-  readonly writes: readonly RelayedRequest[];
-  readonly watched: readonly { readonly kind: Kind; readonly plural: string }[];
-  readonly steps: readonly { readonly hasWrites: boolean; readonly endsInSettle: boolean }[];
-}
-
-/** One case's hand in one run. Steps count from 1. */
-export interface Saboteur {
-  beforeStep?(step: number): void;
-  /** Resolves to "skip" to go on to the next step without waiting. */
-  beforeWait?(step: number): Promise<"skip" | undefined> | "skip" | undefined;
-  /** While the operator is kept from acting, a scenario that looks for its work must fail. */
-  isOperatorAbsent?(): boolean;
-  hasStruck?(): boolean;
-}
-
-export interface Case {
-  readonly id: string;
-  readonly fault: string;
-  /** The signal aborts when the run is over. */
-  readonly arm: (sandbox: Sandbox, over: AbortSignal) => Saboteur;
-}
 
 /** The limit of a lag for an operator or a scenario that never falls still, as when it polls the server. */
 const longestLagMs = 60_000;
 
 /** Lags come first as they take longest, and mostly wait. */
-export function casesFor({ writes, watched, steps }: Trace, { hasOutside }: { hasOutside: boolean }): Case[] {
-  const targets = writeTargets(writes);
+export function casesFor({ clusters, steps }: Trace, { hasOutside }: { hasOutside: boolean }): Case[] {
+  const targets = clusters.flatMap(writeTargets);
   // Only a plain settle can be passed over: Pods that ran and timers that fired are part of the scenario.
   const spans = steps.flatMap(({ hasWrites, endsInSettle }, at) =>
     hasWrites ? [{ first: at + 1, last: endsInSettle && steps[at + 1]?.hasWrites ? at + 2 : at + 1 }] : [],
   );
   return [
-    ...spans.flatMap((span) => watched.map(({ kind, plural }) => lag(kind, plural, span))),
+    ...spans.flatMap((span) =>
+      clusters.flatMap(({ member, watched }) => watched.map((each) => lag(member, each, span))),
+    ),
     ...targets.flatMap((target) => [crash(target), lostReply(target), refused(target)]),
     // To the cluster alone, a crash before one write is a crash after the write before.
     ...(hasOutside ? targets.map(crashBefore) : []),
     ...spans.map(unseen),
     ...spans.map(({ first }) => down(first)),
+    ...clusters.flatMap(({ member }) => (member === undefined ? [] : outages(member, steps))),
+    {
+      id: "edited",
+      fault: "another party edits each object while it is being reconciled",
+      arm: editDuringRuns,
+    },
   ];
 }
 
@@ -63,7 +52,17 @@ function describeSpan({ first, last }: Span): string {
   return `${first === last ? `step ${first}` : `steps ${first} and ${last}`} of the scenario`;
 }
 
+function relayOf({ members, relay }: Sandbox, member: string | undefined): Relay {
+  return (member !== undefined && members[member]?.relay) || relay;
+}
+
+/** In a case's id, a member's name comes before what is struck there. */
+function idIn(member: string | undefined, id: string): string {
+  return member === undefined ? id : `${member}:${id}`;
+}
+
 interface WriteTarget {
+  readonly member: string | undefined;
   readonly id: string;
   readonly text: string;
   /** Matches it once it has succeeded. A new one for each run, as it counts. */
@@ -73,15 +72,19 @@ interface WriteTarget {
 }
 
 /** A write is known as the nth of its verb and resource, which holds when workers take turns in another order. */
-function writeTargets(writes: readonly RelayedRequest[]): WriteTarget[] {
+function writeTargets({ member, writes }: ClusterTrace): WriteTarget[] {
   const counts = new Map<string, number>();
-  return writes.filter(isOperatorsWork).map(({ verb, resource, subresource, name }) => {
-    const what = [resource, subresource].filter(Boolean).join("/");
-    const nth = (counts.get(`${verb}:${what}`) ?? 0) + 1;
-    counts.set(`${verb}:${what}`, nth);
+  return writes.filter(isOperatorsWork).map((write) => {
+    const { verb, resource, subresource, name } = write;
+    const [deed, what] = isExec(write)
+      ? ["exec", resource]
+      : [verb, [resource, subresource].filter(Boolean).join("/")];
+    const nth = (counts.get(`${deed}:${what}`) ?? 0) + 1;
+    counts.set(`${deed}:${what}`, nth);
     return {
-      id: `${verb}:${what}:${nth}`,
-      text: `${verb} no. ${nth} of ${what}${name ? ` (${name})` : ""}`,
+      member,
+      id: idIn(member, `${deed}:${what}:${nth}`),
+      text: `${deed} no. ${nth} of ${what}${name ? ` (${name})` : ""}${inMember(member)}`,
       match() {
         let seen = 0;
         return {
@@ -112,31 +115,34 @@ function struckBy(fault: Fault): Saboteur {
   return { hasStruck: () => fault.hits > 0 };
 }
 
-function crash({ id, text, match }: WriteTarget): Case {
+function crash({ member, id, text, match }: WriteTarget): Case {
   return {
     id: `crash:${id}`,
     fault: `the operator crashes just after ${text}`,
-    arm: (sandbox) => struckBy(sandbox.relay.afterSuccess(match(), () => sandbox.crash()())),
+    arm: (sandbox) => struckBy(relayOf(sandbox, member).afterSuccess(match(), () => sandbox.crash()())),
   };
 }
 
-function lostReply({ id, text, match }: WriteTarget): Case {
+function lostReply({ member, id, text, match }: WriteTarget): Case {
   return {
     id: `lost-reply:${id}`,
     fault: `${text} succeeds, but its reply is lost`,
-    arm: ({ relay }) => struckBy(relay.loseReplies(match())),
+    arm: (sandbox) => struckBy(relayOf(sandbox, member).loseReplies(match())),
   };
 }
 
-function refused({ id, text, matchEarly }: WriteTarget): Case {
+function refused({ member, id, text, matchEarly }: WriteTarget): Case {
   return {
     id: `refused:${id}`,
     fault: `${text} fails with 500, and does not happen`,
-    arm: ({ relay }) => struckBy(relay.fail(matchEarly(relay))),
+    arm(sandbox) {
+      const relay = relayOf(sandbox, member);
+      return struckBy(relay.fail(matchEarly(relay)));
+    },
   };
 }
 
-function crashBefore({ id, text, matchEarly }: WriteTarget): Case {
+function crashBefore({ member, id, text, matchEarly }: WriteTarget): Case {
   return {
     id: `crash-before:${id}`,
     fault: `the operator crashes just before ${text}`,
@@ -145,16 +151,21 @@ function crashBefore({ id, text, matchEarly }: WriteTarget): Case {
         sandbox.crash()();
         return whenAborted(over);
       };
-      return struckBy(sandbox.relay.beforeRequest(matchEarly(sandbox.relay), crashAndHold));
+      const relay = relayOf(sandbox, member);
+      return struckBy(relay.beforeRequest(matchEarly(relay), crashAndHold));
     },
   };
 }
 
-function lag(kind: Kind, plural: string, span: Span): Case {
+function lag(
+  member: string | undefined,
+  { kind, plural }: ClusterTrace["watched"][number],
+  span: Span,
+): Case {
   const excuses = ({ selection }: SharedInformer) => groupKindOf(selection.kind) === groupKindOf(kind);
   return {
-    id: `lag:${plural}:${span.first}`,
-    fault: `the cache of ${plural} lags through ${describeSpan(span)}, and every object is reconciled once more meanwhile`,
+    id: `lag:${idIn(member, plural)}:${span.first}`,
+    fault: `the cache of ${plural}${inMember(member)} lags through ${describeSpan(span)}, and every object is reconciled once more meanwhile`,
     arm(sandbox, over) {
       let release: Fault | undefined;
       const isLagging = () => release !== undefined;
@@ -165,7 +176,7 @@ function lag(kind: Kind, plural: string, span: Span): Case {
       // An informer that opens during the lag cannot sync until that ends.
       const isHeldUp = () =>
         !isLagging() ||
-        sandbox.manager.cache.sharedInformers.some((informer) => excuses(informer) && !informer.isSynced);
+        informersOf(sandbox.manager).some((informer) => excuses(informer) && !informer.isSynced);
       const idle = () =>
         sandbox.wait({ excuses, isHeldUp, timeoutMs: longestLagMs }).catch((error: unknown) => {
           if (!(error instanceof NotSettledError)) throw error;
@@ -173,7 +184,10 @@ function lag(kind: Kind, plural: string, span: Span): Case {
       return {
         beforeStep(step) {
           if (step !== span.first) return;
-          release = sandbox.relay.delayEvents({ group: groupOf(kind), resource: plural }, longestLagMs);
+          release = relayOf(sandbox, member).delayEvents(
+            { group: groupOf(kind), resource: plural },
+            longestLagMs,
+          );
           // This frees a scenario, or a run, that waits for the lagging cache in its own way.
           void untilStandstill(sandbox, over).then(end);
         },
@@ -197,17 +211,17 @@ function unseen(span: Span): Case {
   return {
     id: `unseen:${first}`,
     fault: `the watches miss ${describeSpan(span)}, and a new list shows only the outcome`,
-    arm({ relay }) {
-      let release: Fault | undefined;
+    arm({ sites }) {
+      let release: Fault[] | undefined;
       return {
         beforeStep(step) {
-          if (step === first) release = relay.holdEvents();
+          if (step === first) release = sites.map(({ relay }) => relay.holdEvents());
         },
         beforeWait(step) {
           if (!release) return undefined;
           if (step < last) return "skip";
-          relay.expireWatches();
-          release();
+          for (const { relay } of sites) relay.expireWatches();
+          for (const lift of release) lift();
           return (release = undefined);
         },
         isOperatorAbsent: () => release !== undefined,

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../../core/json.js";
+import { maskerFor } from "../../core/secrets.js";
 import { type EndState, type Picture, pictureOf, type PictureOptions } from "./end-state.js";
 
 /** Without a path, the whole object is missing on one side. */
@@ -11,8 +12,7 @@ export interface Difference {
 
 const mostShown = 12;
 const longestValue = 120;
-/** Hiding every "1" and "no" would leave nothing to read, and tell what the value is. */
-const shortestHidden = 4;
+const hidden = "<hidden>";
 
 export function differences(expected: Picture, actual: Picture): Difference[] {
   return [...new Set([...expected.keys(), ...actual.keys()])].sort().flatMap((object): Difference[] => {
@@ -86,7 +86,7 @@ export function describeDifferences(
     // An annotation may hold a whole Secret, as kubectl's does.
     const isSecret = object.startsWith("Secret ") && /^(data|stringData|metadata\.annotations)\b/.test(path);
     const show = (value: unknown) =>
-      value === undefined ? "absent" : isSecret ? "<hidden>" : quote(value, secrets);
+      value === undefined ? "absent" : isSecret ? hidden : quote(value, secrets);
     return `${place} is ${show(actual)}, ${instead} ${show(expected)}`;
   });
   if (found.length > mostShown) lines.push(`and ${found.length - mostShown} more`);
@@ -99,14 +99,7 @@ function quote(value: unknown, secrets: ReadonlySet<string>): string {
   return JSON.stringify(text.length > longestValue ? `${text.slice(0, longestValue)}…` : text);
 }
 
-/**
- * `secrets` are in base64, and are hidden in that form and in the clear. Never apply it to a report's fixed words,
- * where a gap would tell the value.
- */
+/** Hides the values in every spelling. Never apply it to a report's fixed words, where a gap would tell the value. */
 export function hideSecrets(text: string, secrets: ReadonlySet<string>): string {
-  return [...secrets]
-    .flatMap((encoded) => [encoded, Buffer.from(encoded, "base64").toString()])
-    .filter((secret) => secret.length >= shortestHidden)
-    .sort((a, b) => b.length - a.length)
-    .reduce((result, secret) => result.replaceAll(secret, "<hidden>"), text);
+  return maskerFor(secrets, hidden)(text);
 }

@@ -1,12 +1,18 @@
-import { formatPath } from "../../controller/loop/changed-fields.js";
+import { withoutRecords } from "../../controller/children/marks.js";
+import { formatPath } from "../../controller/wake/changed-fields.js";
 import { draft, isRecord, type JsonObject } from "../../core/json.js";
 import { groupKindOf, groupOf } from "../../core/kind.js";
-import { controllerOf, keyOf, type KubeObject } from "../../core/object.js";
-import { secretsIn } from "../sandbox/journal.js";
+import { controllerOf, type KubeObject } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
+import { inMember, secretsIn } from "../sandbox/journal.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { unlessUnserved } from "../sandbox/settle.js";
+import type { ClusterSite } from "../sandbox/site.js";
 
-export type AnyObject = KubeObject & JsonObject;
+/** Under this key an object has the name of the member cluster that it is in. It is no field, so it is not compared. */
+const member = Symbol("member");
+
+export type AnyObject = KubeObject & JsonObject & { readonly [member]?: string | undefined };
 
 /** What a run left behind, as the server has it. */
 export interface EndState {
@@ -30,8 +36,12 @@ const allocated = ["nodePort", "healthCheckNodePort"];
 const timestamp = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g;
 const uuid = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 
+export async function fetchObjects({ sites }: Sandbox): Promise<AnyObject[]> {
+  return (await Promise.all(sites.map(fetchFrom))).flat();
+}
+
 /** A new namespace holds only what was written there, so other kinds need no list. */
-export async function fetchObjects({ client, journal, namespace }: Sandbox): Promise<AnyObject[]> {
+async function fetchFrom({ name, client, journal, namespace }: ClusterSite): Promise<AnyObject[]> {
   const found = await Promise.all([
     ...[...journal.kinds.values()].map((kind) => client.list(kind, { namespace }).catch(unlessUnserved([]))),
     ...[...journal.strays.values()].map(({ kind, ref }) =>
@@ -40,7 +50,9 @@ export async function fetchObjects({ client, journal, namespace }: Sandbox): Pro
   ]);
   const objects = found.flatMap((each) => each ?? []) as AnyObject[];
   for (const value of objects.flatMap(secretsIn)) journal.secrets.add(value);
-  return objects.filter((object) => !isMadeByKubernetes(object));
+  return objects
+    .filter((object) => !isMadeByKubernetes(object))
+    .map((object) => ({ ...object, [member]: name }));
 }
 
 function isMadeByKubernetes({ kind, metadata }: KubeObject): boolean {
@@ -70,8 +82,8 @@ export function pictureOf(state: EndState, options: PictureOptions = {}): Pictur
   return picture.set("outside", flatten(state.outside, scrub));
 }
 
-export function nameOf({ kind, metadata }: KubeObject, namespace: string): string {
-  return `${kind} ${metadata.namespace === namespace ? metadata.name : keyOf(metadata)}`;
+export function nameOf({ kind, metadata, [member]: place }: AnyObject, namespace: string): string {
+  return `${kind} ${metadata.namespace === namespace ? metadata.name : keyOf(metadata)}${inMember(place)}`;
 }
 
 /** Replaces UIDs, generated names, cluster IPs and times wherever they occur, and still shows what refers to what. */
@@ -105,9 +117,11 @@ function scrubberFor(
       .replace(/\d+(\.\d+){3}|[0-9a-f]*(:[0-9a-f]*){2,7}/g, (ip) => addresses.get(ip) ?? ip);
 }
 
-function withoutBookkeeping(object: AnyObject): JsonObject {
+function withoutBookkeeping({ [member]: place, ...object }: AnyObject): JsonObject {
   const { uid, resourceVersion, generation, managedFields, creationTimestamp, ...metadata } = object.metadata;
-  const { "deployment.kubernetes.io/revision": revision, ...annotations } = metadata.annotations ?? {};
+  const { "deployment.kubernetes.io/revision": revision, ...annotations } = withoutRecords(
+    metadata.annotations ?? {},
+  );
   const finalizers = metadata.finalizers?.toSorted();
   const ownerReferences = metadata.ownerReferences?.toSorted((a, b) =>
     (a.kind + a.name).localeCompare(b.kind + b.name),

@@ -6,15 +6,16 @@ import { joinCluster } from "../control-plane/share-cluster.js";
 import { printProgress } from "../control-plane/start-cluster.js";
 import { checkSandboxOptions, type SandboxOptions } from "../sandbox/options.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
-import { type Case, casesFor } from "./cases.js";
+import type { Case } from "./case.js";
+import { casesFor } from "./cases.js";
 import { Baseline, describeDifferences } from "./difference.js";
 import { play, type Script } from "./play.js";
 
-export interface ExploreOptions extends SandboxOptions {
+export interface ExploreOptions<Member extends string = string> extends SandboxOptions<Member> {
   /** Plays the user. It runs many times, each in a new sandbox, which settles once more after it. */
-  readonly scenario: (sandbox: Sandbox) => unknown;
+  readonly scenario: (sandbox: Sandbox<Member>) => unknown;
   /** Gives this sandbox's state outside the cluster, as plain data, to be compared too. Default: none. */
-  readonly outside?: ((sandbox: Sandbox) => unknown) | undefined;
+  readonly outside?: ((sandbox: Sandbox<Member>) => unknown) | undefined;
   /** Edits a copy of each object before it is compared, or returns false to leave it out. Default: none. */
   readonly normalize?: ((object: Record<string, unknown>) => unknown) | undefined;
   /** The cases to run, by id or by its first parts, such as `"crash"`. Default: all. */
@@ -53,7 +54,9 @@ const ownOptions = ["scenario", "outside", "normalize", "only", "concurrency", "
 const mostFailuresShown = 3;
 
 /** Runs a scenario cleanly, and then once for each fault. It rejects unless all end in the same state, and quiet. */
-export async function explore(options: ExploreOptions): Promise<Exploration> {
+export async function explore<Member extends string = string>(
+  options: ExploreOptions<Member>,
+): Promise<Exploration> {
   checkExploreOptions(options);
   const { scenario, outside, normalize, only, concurrency, onProgress = printProgress, ...sandbox } = options;
   const cluster = options.cluster ?? (await joinCluster({ signal: options.signal }));

@@ -2,10 +2,11 @@ import type { Client } from "../../client/client.js";
 import { pause, systemClock } from "../../core/clock.js";
 import { ApiError } from "../../core/errors.js";
 import { describeKind, type Kind } from "../../core/kind.js";
-import { keyOf, type ObjectMeta } from "../../core/object.js";
+import type { ObjectMeta } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
 import { isCrd } from "../control-plane/crd-sources.js";
-import type { Sandbox } from "../sandbox/sandbox.js";
 import { unlessUnserved } from "../sandbox/settle.js";
+import type { ClusterSite } from "../sandbox/site.js";
 
 const limitMs = 120_000;
 
@@ -14,7 +15,7 @@ const limitMs = 120_000;
  * Namespaces stay, as they would take seconds to go.
  */
 export async function removeLeftovers(
-  { cluster: { client }, journal, namespace }: Sandbox,
+  { cluster: { client }, journal, namespace }: ClusterSite,
   { beganAt, isInSight }: { beganAt: number; isInSight: boolean },
 ): Promise<void> {
   const strays = [...journal.strays.values()].filter(

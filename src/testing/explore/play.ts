@@ -1,11 +1,17 @@
 import { settlesWithin } from "../../core/async.js";
 import { systemClock } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
-import { groupKindOf } from "../../core/kind.js";
+import { groupKindOf, type Kind } from "../../core/kind.js";
 import type { Cluster } from "../control-plane/start-cluster.js";
+import { matches } from "../relay/match.js";
+import { isExec } from "../relay/request.js";
+import { informersOf } from "../sandbox/busy.js";
+import { inMember } from "../sandbox/journal.js";
 import type { SandboxOptions } from "../sandbox/options.js";
 import { Sandbox } from "../sandbox/sandbox.js";
-import type { Case, Saboteur, Trace } from "./cases.js";
+import { unlessUnserved } from "../sandbox/settle.js";
+import type { ClusterSite } from "../sandbox/site.js";
+import type { Case, ClusterTrace, Saboteur, Trace } from "./case.js";
 import { removeLeftovers } from "./leftovers.js";
 import { describeDifferences, differences, hideSecrets } from "./difference.js";
 import { type AnyObject, type EndState, fetchObjects, flatten, nameOf, type Picture } from "./end-state.js";
@@ -35,7 +41,7 @@ export async function play(script: Script, chosen?: Case): Promise<Outcome> {
   const sandbox = await Sandbox.start(script.sandbox, settleLimitMs);
   const { signal } = script.sandbox;
   script.looksAfar ||= looksAfar(sandbox);
-  sandbox.relay.clearRequests();
+  for (const { relay } of sandbox.sites) relay.clearRequests();
   const over = new AbortController();
   const saboteur = chosen?.arm(sandbox, over.signal) ?? {};
   try {
@@ -52,29 +58,36 @@ export async function play(script: Script, chosen?: Case): Promise<Outcome> {
   } finally {
     over.abort();
     for (const secret of sandbox.journal.secrets) script.secrets.add(secret);
-    await sandbox.stop().finally(() => removeLeftovers(sandbox, { beganAt, isInSight: script.looksAfar }));
+    await sandbox.stop().finally(async () => {
+      for (const site of sandbox.sites) await removeLeftovers(site, { beganAt, isInSight: script.looksAfar });
+    });
   }
 }
 
 async function playIn(sandbox: Sandbox, script: Script, saboteur: Saboteur): Promise<Outcome> {
-  const { journal, namespace, relay } = sandbox;
+  const { namespace, sites } = sandbox;
+  const testWrites = () => sites.reduce((sum, { journal }) => sum + journal.testWrites, 0);
+  const watched = new Map<string, Watched>();
   const steps: Trace["steps"][number][] = [];
   let writesBefore = 0;
   sandbox.atWait = async (wait, endsInSettle) => {
-    const step = steps.push({ hasWrites: journal.testWrites > writesBefore, endsInSettle });
+    const step = steps.push({ hasWrites: testWrites() > writesBefore, endsInSettle });
     if ((await saboteur.beforeWait?.(step)) !== "skip") await wait();
-    writesBefore = journal.testWrites;
+    // A member's informers end with their last use, so they may all be gone by the end.
+    for (const each of watchedKinds(sandbox))
+      watched.set(groupKindOf(each.kind) + inMember(each.site.name), each);
+    // The engine may have started more controllers by now.
+    script.looksAfar ||= looksAfar(sandbox);
+    writesBefore = testWrites();
     saboteur.beforeStep?.(step + 1);
   };
   saboteur.beforeStep?.(1);
   await script.scenario(sandbox);
   await sandbox.settle();
   sandbox.atWait = undefined;
-  // The engine may have started more controllers by now.
-  script.looksAfar ||= looksAfar(sandbox);
   if (saboteur.hasStruck?.() === false)
     return { type: "skipped", reason: "this run did not make that write" };
-  relay.heal();
+  for (const { relay } of sites) relay.heal();
 
   // Taken before the check for quiet, whose extra runs would repair what a missed change left wrong.
   const state = {
@@ -82,7 +95,8 @@ async function playIn(sandbox: Sandbox, script: Script, saboteur: Saboteur): Pro
     objects: await fetchObjects(sandbox),
     outside: structuredClone(await script.outside?.(sandbox)),
   };
-  const trace = { writes: relay.writes(), watched: await watchedKinds(sandbox), steps };
+  const clusters = await Promise.all(sites.map((site) => traceOf(site, [...watched.values()])));
+  const trace = { clusters, steps };
   const problem = await findUnrest(sandbox, state.objects);
   return problem
     ? { type: "failed", problem }
@@ -92,10 +106,11 @@ async function playIn(sandbox: Sandbox, script: Script, saboteur: Saboteur): Pro
 /** Reconciling everything once more must change nothing. */
 async function findUnrest(sandbox: Sandbox, before: readonly AnyObject[]): Promise<string | undefined> {
   const { journal, namespace } = sandbox;
-  const { activity } = journal;
+  const activity = () => sandbox.sites.map((site) => site.journal.activity).join();
+  const activityBefore = activity();
   for (const loop of sandbox.manager.loops) loop.wakeAll();
   await sandbox.wait({ excuses: () => true });
-  if (journal.activity === activity) return undefined;
+  if (activity() === activityBefore) return undefined;
 
   await sandbox.settle();
   const exactly = (objects: readonly AnyObject[]): Picture =>
@@ -111,29 +126,45 @@ async function findUnrest(sandbox: Sandbox, before: readonly AnyObject[]): Promi
   return `The operator does not go quiet. With nothing new, one more reconcile changed this:${details}`;
 }
 
-async function watchedKinds({ manager }: Sandbox): Promise<Trace["watched"]> {
-  const informers = manager.cache.sharedInformers.filter(({ health }) => health.state !== "missing");
-  const kinds = new Map(informers.map(({ selection: { kind } }) => [groupKindOf(kind), kind]));
-  return Promise.all(
-    [...kinds.values()].map(async (kind) => ({
-      kind,
-      plural: (await manager.client.discovery.resolve(kind)).plural,
-    })),
-  );
+interface Watched {
+  readonly site: ClusterSite;
+  readonly kind: Kind;
+}
+
+function watchedKinds({ manager, sites }: Sandbox): Watched[] {
+  return sites.flatMap((site) => {
+    const cache = site.name === undefined ? manager.cache : manager.fleet?.get(site.name)?.link?.cache;
+    const informers = cache?.sharedInformers.filter(({ health }) => health.state !== "missing") ?? [];
+    return informers.map(({ selection: { kind } }) => ({ site, kind }));
+  });
+}
+
+async function traceOf(site: ClusterSite, watched: readonly Watched[]): Promise<ClusterTrace> {
+  const { name, relay, client } = site;
+  const withPlural = ({ kind }: Watched) =>
+    client.discovery.resolve(kind).then(({ plural }) => [{ kind, plural }], unlessUnserved([]));
+  return {
+    member: name,
+    writes: relay.requests({ when: (request) => isExec(request) || matches({ verb: "write" }, request) }),
+    watched: (await Promise.all(watched.filter((each) => each.site === site).map(withPlural))).flat(),
+  };
 }
 
 function looksAfar({ manager, namespace }: Sandbox): boolean {
   const reconciled = new Set(manager.loops.map(({ kind }) => groupKindOf(kind)));
-  return manager.cache.sharedInformers.some(
+  return informersOf(manager).some(
     (informer) => informer.namespace !== namespace && reconciled.has(groupKindOf(informer.selection.kind)),
   );
 }
 
 /** Whether two runs at once would keep out of each other's way. */
-function isIsolated({ journal, namespace }: Sandbox, script: Script): boolean {
+function isIsolated({ sites, namespace }: Sandbox, script: Script): boolean {
   // A webhook reviews every run's cluster-scoped objects, whatever their names.
   const hasWebhooks = Boolean(script.sandbox.webhooks?.length);
   return (
-    !script.looksAfar && [...journal.strays.keys()].every((id) => !hasWebhooks && id.includes(namespace))
+    !script.looksAfar &&
+    sites
+      .flatMap(({ journal }) => [...journal.strays.keys()])
+      .every((id) => !hasWebhooks && id.includes(namespace))
   );
 }

@@ -61,6 +61,12 @@ export class Rule {
     return true;
   }
 
+  /** Whether it strikes every such request, whoever sends it. A `when` is not asked, since it may count its calls. */
+  alwaysStrikes(request: RelayedRequest): boolean {
+    const { token, when } = this.#match;
+    return this.#limit === Infinity && token === undefined && !when && matches(this.#match, request);
+  }
+
   limitTo(hits: number): void {
     this.#limit = hits;
   }
@@ -96,6 +102,11 @@ export class Faults {
     for (const rule of this.#rules) {
       if (rule.effect.stage === stage && this.#claims(rule, subject)) yield rule;
     }
+  }
+
+  /** What is certain to befall a request. */
+  effectsOn(request: RelayedRequest): Effect[] {
+    return [...this.#rules].filter((rule) => rule.alwaysStrikes(request)).map(({ effect }) => effect);
   }
 
   liftAll(): void {

@@ -1,12 +1,15 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { LinkedAbort, abortable, ignore, onAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import type { Faults, Rule, Subject } from "./faults.js";
 import { RelayedWatch } from "./relayed-watch.js";
 import { type Reply, answer, cut, endToEnd } from "./reply.js";
-import { type RequestRecord, describeRequest } from "./request.js";
-import type { Upstream } from "./upstream.js";
+import type { NameSwap } from "./name-swap.js";
+import { type RequestRecord, describeRequest, isExec } from "./request.js";
+import { joinUpgraded, replyOn } from "./upgrade.js";
+import type { Outgoing, Upstream } from "./upstream.js";
 
 export interface Incoming extends Readable {
   readonly method?: string | undefined;
@@ -23,13 +26,15 @@ export class Forwarder {
   readonly #upstream: Upstream;
   readonly #faults: Faults;
   readonly #clock: Clock;
+  readonly #swap: NameSwap | undefined;
   readonly #stopped = new LinkedAbort();
   readonly #watches = new Set<RelayedWatch>();
   /** A ring, whose oldest entry is at `#recorded % mostRecords` once it is full. */
   #records: RequestRecord[] = [];
   #recorded = 0;
 
-  constructor(upstream: Upstream, faults: Faults, clock: Clock) {
+  constructor(upstream: Upstream, faults: Faults, clock: Clock, swap?: NameSwap) {
+    this.#swap = swap;
     this.#upstream = upstream;
     this.#faults = faults;
     this.#clock = clock;
@@ -50,10 +55,12 @@ export class Forwarder {
   }
 
   handle(incoming: Incoming, reply: Reply): void {
-    const gone = new LinkedAbort(this.#stopped.signal);
-    reply.on("error", ignore).on("close", () => gone.abort());
-    // A server that cannot be reached looks to the caller like a broken connection, as it would without us.
-    this.#forward(incoming, reply, gone.signal).catch(() => cut(reply));
+    this.#begin(incoming, reply);
+  }
+
+  handleUpgrade(incoming: IncomingMessage, socket: Socket, head: Buffer): void {
+    socket.unshift(head);
+    this.#begin(incoming, replyOn(socket, incoming), socket);
   }
 
   close(): void {
@@ -61,9 +68,17 @@ export class Forwarder {
     this.#upstream.close();
   }
 
-  async #forward(incoming: Incoming, reply: Reply, gone: AbortSignal): Promise<void> {
+  /** `socket` is the caller's connection, if it asks to change protocols. */
+  #begin(incoming: Incoming, reply: Reply, socket?: Socket): void {
+    const gone = new LinkedAbort(this.#stopped.signal);
+    reply.on("error", ignore).on("close", () => gone.abort());
+    // A server that cannot be reached looks to the caller like a broken connection, as it would without us.
+    this.#forward(incoming, reply, gone.signal, socket).catch(() => cut(reply));
+  }
+
+  async #forward(incoming: Incoming, reply: Reply, gone: AbortSignal, socket?: Socket): Promise<void> {
     const { method = "GET", url = "" } = incoming;
-    const body = await readBody(incoming);
+    const body = socket ? Buffer.alloc(0) : await readBody(incoming);
     if (!body) {
       answer(reply, { code: 413, message: "the relay takes bodies of up to 32 MiB" });
       return;
@@ -87,21 +102,25 @@ export class Forwarder {
     const headers = endToEnd(incoming.headers);
     if (body.length > 0) headers["content-length"] = body.length;
     if (record.verb === "watch") headers["accept-encoding"] = "identity";
+    if (socket) Object.assign(headers, { connection: "Upgrade", upgrade: incoming.headers.upgrade });
     // A write that was sent runs to its end even if the caller leaves, so that the record has its outcome.
-    const signal = method === "GET" ? gone : this.#stopped.signal;
-    const response = await this.#upstream.send({ method, url, headers, body, token: subject.token, signal });
+    const signal = method === "GET" || socket ? gone : this.#stopped.signal;
+    const response = await this.#send({ method, url, headers, body, token: subject.token, signal });
     onAbort(gone, () => response.destroy());
     const status = (record.status = response.statusCode ?? 502);
 
-    if (status < 300) await this.#suffer(this.#faults.claim("success", subject), subject, gone);
-    await this.#suffer(this.#faults.claim("reply", subject), subject, gone);
-    if (status < 300 && this.#faults.claim("loss", subject).next().value) {
-      cut(reply);
+    const beforeReply = () => this.#sufferReply(subject, status, gone);
+    if (socket && status === 101) {
+      onAbort(gone, () => response.socket.destroy());
+      // An exec has done its work when the command ends, and not when the server agrees to start it.
+      if (!isExec(record)) await beforeReply();
+      await joinUpgraded(socket, response, { gone, beforeStatus: isExec(record) ? beforeReply : undefined });
       return;
     }
+    await beforeReply();
 
     reply.writeHead(status, endToEnd(response.headers));
-    if (record.verb === "watch" && status === 200) {
+    if (record.verb === "watch" && status === 200 && !this.#swap) {
       this.#relayWatch(subject, response, reply, gone);
       return;
     }
@@ -109,7 +128,28 @@ export class Forwarder {
       cut(reply);
       return;
     }
-    response.on("error", () => cut(reply)).pipe(reply);
+    response.on("error", () => cut(reply));
+    if (this.#swap) reply.flushHeaders?.();
+    (this.#swap ? response.pipe(this.#swap.inStream()) : response).pipe(reply);
+  }
+
+  #send(request: Outgoing): Promise<IncomingMessage> {
+    const swap = this.#swap;
+    if (!swap) return this.#upstream.send(request);
+    const headers = { ...request.headers, "accept-encoding": "identity" } as Outgoing["headers"];
+    // The name of an impersonated service account holds its namespace.
+    for (const [name, value] of Object.entries(headers))
+      if (typeof value === "string") headers[name] = swap.inText(value);
+    const [url, body] = [swap.inText(request.url), swap.inBytes(request.body)];
+    return this.#upstream.send({ ...request, url, headers, body });
+  }
+
+  /** Throws if the reply is to be lost. */
+  async #sufferReply(subject: Subject, status: number, gone: AbortSignal): Promise<void> {
+    if (status < 300) await this.#suffer(this.#faults.claim("success", subject), subject, gone);
+    await this.#suffer(this.#faults.claim("reply", subject), subject, gone);
+    if (status < 300 && this.#faults.claim("loss", subject).next().value)
+      throw new Error("The reply is lost");
   }
 
   /** Throws if the caller has left by the end. */

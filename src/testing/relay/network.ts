@@ -33,6 +33,10 @@ export class Network {
     return this.#links.size;
   }
 
+  get isBlackHole(): boolean {
+    return [...this.#outages].some(({ takesNewConnections }) => takesNewConnections);
+  }
+
   /** Resolves to the port for callers. */
   async listen(): Promise<number> {
     this.#inner.on("connection", (socket) => {

@@ -5,7 +5,7 @@ import { type Effect, type Fault, type Faults, Rule } from "./faults.js";
 import type { Forwarder } from "./forwarder.js";
 import { type FaultMatch, type RequestMatch, checkFaultMatch, checkMatch, matches } from "./match.js";
 import type { Network } from "./network.js";
-import type { RelayedRequest } from "./request.js";
+import { describeRequest, podStreams, type RelayedRequest } from "./request.js";
 
 /** @internal */
 export interface RelayParts {
@@ -54,6 +54,17 @@ export class Relay implements AsyncDisposable {
     return this.#parts.network.connections;
   }
 
+  /** @internal Whether the faults in force make a fleet's probe fail, so that the cluster counts as unreachable. */
+  get isDown(): boolean {
+    const probe = describeRequest({ method: "GET", url: "/version", headers: {} }, Buffer.alloc(0));
+    const isFatal = (effect: Effect) =>
+      effect.type === "fail"
+        ? ![403, 404, 429].includes(effect.status.code)
+        : effect.type === "lose" ||
+          (effect.type === "wait" && effect.stage !== "watch" && effect.ms === Infinity);
+    return this.#parts.network.isBlackHole || this.#parts.faults.effectsOn(probe).some(isFatal);
+  }
+
   /** Forgets the requests so far. */
   clearRequests(): void {
     this.#parts.forwarder.clearRecords();
@@ -96,14 +107,14 @@ export class Relay implements AsyncDisposable {
     return this.#add("holdReplies", match, { stage: "reply", type: "wait", ms: Infinity });
   }
 
-  /** Lets a request succeed, then breaks off without a reply. The default verb is `"write"`. */
+  /**
+   * Lets a request succeed, then breaks off without a reply. The default verb is `"write"`, unless the subresource
+   * is `exec`, `attach` or `portforward`. An exec's reply is its exit status, here and for the other faults.
+   */
   loseReplies(match: FaultMatch = {}): Fault {
     checkFaultMatch("relay.loseReplies", match);
-    return this.#add(
-      "loseReplies",
-      { ...match, verb: match.verb ?? "write" },
-      { stage: "loss", type: "lose" },
-    );
+    const verb = match.verb ?? (podStreams.includes(match.subresource) ? "get" : "write");
+    return this.#add("loseReplies", { ...match, verb }, { stage: "loss", type: "lose" });
   }
 
   /** Makes open and later watches lag. Events keep their order. */

@@ -4,8 +4,9 @@ export const writeVerbs = ["create", "update", "patch", "apply", "delete", "dele
 export const verbs = ["get", "list", "watch", ...writeVerbs] as const;
 export type Verb = (typeof verbs)[number];
 
-/** A request as Kubernetes sees it. A part that it lacks is the empty string. It holds no body or token. */
+/** A request as Kubernetes sees it. A part that it lacks is the empty string. It holds no body, token or command. */
 export interface RelayedRequest {
+  /** An exec, an attach or a port forward is a `get` whichever method it came by, as it writes no object. */
   readonly verb: Verb;
   readonly group: string;
   /** The plural, such as `configmaps`. Empty for discovery and other paths that name no resource. */
@@ -34,7 +35,8 @@ export function describeRequest({ method, url, headers }: Incoming, body: Buffer
   const [path = "", ...search] = url.split("?");
   const query = Object.fromEntries(new URLSearchParams(search.join("?")));
   const target = parsePath(path);
-  const verb = verbOf(method, target, query, headers);
+  if (isExec(target)) delete query.command;
+  const verb = isPodStream(target) ? "get" : verbOf(method, target, query, headers);
   let { name } = target;
   if (verb === "create") name ||= nameInBody(body);
   if (verb === "list" || verb === "watch") {
@@ -44,6 +46,16 @@ export function describeRequest({ method, url, headers }: Incoming, body: Buffer
 }
 
 type Target = Pick<RelayedRequest, "group" | "resource" | "subresource" | "namespace" | "name">;
+
+export const podStreams: readonly (string | undefined)[] = ["exec", "attach", "portforward"];
+
+function isPodStream({ group, resource, subresource }: Target): boolean {
+  return group === "" && resource === "pods" && podStreams.includes(subresource);
+}
+
+export function isExec(target: Target): boolean {
+  return isPodStream(target) && target.subresource === "exec";
+}
 
 function parsePath(path: string): Target {
   const [root, ...rest] = path.split("/").filter(Boolean).map(decode);

@@ -2,6 +2,7 @@ import { createSecureServer } from "node:http2";
 import { createServer } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { maxHeaderBytes } from "../../client/transport/exchange.js";
 import type { Config } from "../../config/config.js";
 import { loadConfig, resolveConfig } from "../../config/load-config.js";
 import { openCredentials } from "../../config/credentials/open-credentials.js";
@@ -14,6 +15,7 @@ import { Supervisor } from "../supervisor.js";
 import { issueCertificate } from "../../webhook/certificates/issue.js";
 import { Faults } from "./faults.js";
 import { Forwarder } from "./forwarder.js";
+import type { NameSwap } from "./name-swap.js";
 import { Network } from "./network.js";
 import { Relay } from "./relay.js";
 import { Upstream } from "./upstream.js";
@@ -25,11 +27,13 @@ export interface RelayOptions {
   readonly clock?: Clock | undefined;
   /** @internal A private place for the kubeconfig that somebody else removes. It saves starting a process. */
   readonly kubeconfigPath?: string | undefined;
+  /** @internal The server sees these names exchanged. The faults for watches do nothing on such a relay. */
+  readonly swap?: NameSwap | undefined;
 }
 
 /** Starts a relay on loopback in front of the cluster that `config` names. */
 export async function startRelay(config: Config, options: RelayOptions = {}): Promise<Relay> {
-  checkOptions("startRelay", options, ["http2", "clock", "kubeconfigPath"]);
+  checkOptions("startRelay", options, ["http2", "clock", "kubeconfigPath", "swap"]);
   // Without this check, a missing config would mean whichever cluster the user's own kubeconfig names.
   if (typeof (config as Partial<Config> | undefined)?.server !== "string") {
     throw new UsageError("startRelay: pass the config of the cluster to relay to, such as cluster.config.");
@@ -42,16 +46,20 @@ export async function startRelay(config: Config, options: RelayOptions = {}): Pr
     openCredentials(target, { clock: systemClock, logger: defaultLogger() }),
   );
   const faults = new Faults();
-  const forwarder = new Forwarder(upstream, faults, clock);
+  const forwarder = new Forwarder(upstream, faults, clock, options.swap);
 
   // Clients send credentials only over TLS.
   const tls = await issueCertificate(["127.0.0.1"], systemClock.date());
   const handle = forwarder.handle.bind(forwarder);
-  const network = new Network(
-    http2
-      ? createSecureServer({ ...tls, allowHTTP1: true, maxSessionMemory: 1000 }, handle)
-      : createServer({ ...tls, keepAliveTimeout: 0 }, handle),
-  );
+  const listener = http2
+    ? createSecureServer(
+        { ...tls, allowHTTP1: true, maxSessionMemory: 1000, maxSendHeaderBlockLength: maxHeaderBytes },
+        handle,
+      )
+    : createServer({ ...tls, keepAliveTimeout: 0 }, handle);
+  // An exec's command is in its URL. The HTTP/2 server has no option for the limit of its HTTP/1.1 side.
+  Object.assign(listener, { maxHeaderSize: maxHeaderBytes });
+  const network = new Network(listener.on("upgrade", forwarder.handleUpgrade.bind(forwarder)));
   const supervisor = options.kubeconfigPath
     ? undefined
     : await Supervisor.start(join(tmpdir(), "keelson-relay-"));

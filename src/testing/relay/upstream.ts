@@ -2,6 +2,9 @@ import { randomBytes, timingSafeEqual } from "node:crypto";
 import * as http from "node:http";
 import * as https from "node:https";
 import { urlToHttpOptions } from "node:url";
+import { maxHeaderBytes } from "../../client/transport/exchange.js";
+import { addressOf } from "../../client/transport/sockets.js";
+import { trusting } from "../../client/transport/trust.js";
 import type { Config } from "../../config/config.js";
 import type { Credentials } from "../../config/credentials/credentials.js";
 import { ignore } from "../../core/async.js";
@@ -35,6 +38,7 @@ export class Upstream {
     this.#agent = new this.#transport.Agent({ keepAlive: true, timeout: idleMs, maxFreeSockets: 16 });
   }
 
+  /** If the status is 101, the response's socket is the caller's to use and to close. */
   async send({ method, url, headers, body, token, signal }: Outgoing): Promise<http.IncomingMessage> {
     const credential = await this.#credentials.current({ signal });
     const isOurs = this.#isOurs(token);
@@ -47,14 +51,19 @@ export class Upstream {
       headers: isOurs ? withIdentity(headers, credential.headers) : headers,
       agent: this.#agent,
       signal,
-      ca,
+      maxHeaderSize: maxHeaderBytes,
+      ...trusting(this.#config.tlsServerName || addressOf(this.#server).host, ca),
       // An agent never shares a connection between requests whose certificates differ.
       ...(isOurs && { cert, key }),
-      ...(this.#config.tlsServerName && { servername: this.#config.tlsServerName }),
       rejectUnauthorized: !this.#config.insecureSkipTlsVerify,
     };
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
       const request = this.#transport.request(options, (incoming) => resolve(incoming.on("error", ignore)));
+      request.maxHeadersCount = 0;
+      request.on("upgrade", (incoming, socket, head) => {
+        socket.on("error", ignore).setTimeout(0).unshift(head);
+        resolve(incoming);
+      });
       request.on("error", reject).end(body);
     });
     if (isOurs && response.statusCode === 401)

@@ -1,25 +1,53 @@
 import { createHash } from "node:crypto";
 import type { Client } from "../../client/client.js";
-import { Controller } from "../../controller/definition.js";
+import { Controller } from "../../controller/define/definition.js";
 import type { Loop } from "../../controller/loop/loop.js";
 import { describeKind, groupOf, type Kind } from "../../core/kind.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
 import { type CrdSource, definitionOf, isCrd } from "../control-plane/crd-sources.js";
+import type { Cluster } from "../control-plane/start-cluster.js";
 import type { Journal } from "./journal.js";
 import type { Operator } from "./operator.js";
+import type { SandboxOptions } from "./options.js";
 import { unlessUnserved } from "./settle.js";
 
-/** On a CRD that a sandbox installed unasked: the digest of its spec. */
+/** On a CRD that a sandbox installed unasked: the digest of its definition. */
 const digestAnnotation = "keelson.dev/sandbox-digest";
 
+/** Installs the CRDs that a sandbox was given, and then those that its controllers declare, at home and in each member. */
+export async function installCrdsFor(
+  operator: Operator,
+  home: Cluster,
+  { crds = [], signal }: SandboxOptions,
+): Promise<void> {
+  const install = async (cluster: Cluster, sources: readonly CrdSource[]) => {
+    if (sources.length > 0) await cluster.install(sources, { signal });
+  };
+  await install(home, crds);
+  await install(home, await declaredCrds(home.client, operator, "home"));
+  for (const { cluster, options } of operator.members) {
+    await install(cluster, options.crds ?? (options.cluster ? crds : []));
+    if (!options.crds) await install(cluster, await declaredCrds(cluster.client, operator, "fleet"));
+  }
+}
+
 /**
- * The CRDs of the controllers' own resources that are missing, or that an earlier sandbox installed in another form,
+ * The CRDs of the controllers' own resources that are missing in a place, or that an earlier sandbox installed in another form,
  * as happens when a runner in watch mode keeps the cluster. A form that the test installed itself is left alone.
  */
-export async function declaredCrds(client: Client, { additions }: Operator): Promise<CrdSource[]> {
+async function declaredCrds(
+  client: Client,
+  { additions }: Operator,
+  place: "home" | "fleet",
+): Promise<CrdSource[]> {
   const resources = additions
     .filter((addition) => addition instanceof Controller)
-    .flatMap(({ definition }) => [definition.subject, ...definition.related].map(({ kind }) => kind))
+    .flatMap(({ definition: { runsIn = "home", subject, related, away } }) =>
+      runsIn === place ? [subject, ...related] : away,
+    )
+    // Whether an optional kind is there is the test's choice.
+    .filter(({ isOptional }) => !isOptional)
+    .map(({ kind }) => kind)
     .filter((kind): kind is Kind & { crd(): object } => "crd" in kind);
   const due = [...new Set(resources)].map(async (resource) => {
     const served = await client.discovery.resolve(resource).catch(unlessUnserved(undefined));
@@ -49,7 +77,7 @@ export function missingKinds({ manager, isStarted }: Operator, journal: Journal)
 
 function stamp(resource: object) {
   const crd = definitionOf(resource);
-  const digest = createHash("sha256").update(JSON.stringify(crd.spec)).digest("hex");
+  const digest = createHash("sha256").update(JSON.stringify(crd)).digest("hex");
   const annotations = { ...crd.metadata.annotations, [digestAnnotation]: digest };
   return { ...crd, metadata: { ...crd.metadata, annotations } };
 }

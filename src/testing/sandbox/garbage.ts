@@ -1,7 +1,8 @@
 import type { Client } from "../../client/client.js";
 import { KindNotServedError } from "../../core/errors.js";
 import { defineKind } from "../../core/kind.js";
-import { keyOf, type KubeObject, type OwnerReference } from "../../core/object.js";
+import type { KubeObject, OwnerReference } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
 import { type Busy, working } from "./busy.js";
 
 const collectorFinalizers = ["foregroundDeletion", "orphan"];

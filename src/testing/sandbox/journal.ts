@@ -1,5 +1,6 @@
 import { defineKind, describeKind, groupKindOf, type Kind } from "../../core/kind.js";
-import { keyOf, type KubeObject, type Ref } from "../../core/object.js";
+import type { KubeObject, Ref } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
 import { isOlder, isOrdered } from "../../core/resource-version.js";
 import type { Write, WriteObserver, WriteOutcome } from "../../core/writes.js";
 
@@ -20,19 +21,30 @@ export class Journal {
   activity = 0;
   inFlight = 0;
   /** The operator's writes since they were last taken. */
-  readonly lines: string[] = [];
+  readonly lines: string[];
   /** How often the operator has written each object since this was last cleared. */
   readonly repeats = new Map<string, number>();
   /** The kinds written inside the namespace. */
   readonly kinds = new Map<string, Kind>();
   readonly strays = new Map<string, Stray>();
   /** The base64 values of the Secrets written, so that reports can hide them wherever they were copied to. */
-  readonly secrets = new Set<string>();
+  readonly secrets: Set<string>;
   testWrites = 0;
+  readonly #place: string;
   readonly #newest = new Map<string, string>();
 
-  constructor(namespace: string) {
+  /** A member's journal shares its lines with that of the home cluster, so they stay in order, and its secrets too. */
+  constructor(namespace: string, member?: { readonly name: string; readonly home: Journal }) {
     this.namespace = namespace;
+    this.lines = member?.home.lines ?? [];
+    this.secrets = member?.home.secrets ?? new Set();
+    this.#place = inMember(member?.name);
+  }
+
+  /** Counts something that the test has changed by other means than a write. */
+  noteTestChange(): void {
+    this.activity++;
+    this.testWrites++;
   }
 
   /** The newest version that a write of this kind got in the namespace, or the empty string. */
@@ -76,9 +88,14 @@ export class Journal {
     const key = namespace === this.namespace ? name : keyOf({ namespace, name });
     const object = `${kind} ${key}`;
     const suffix = outcome.type === "refused" ? " (refused)" : "";
-    this.lines.push(`${verb} ${object}${subresource ? `/${subresource}` : ""}${suffix}`);
+    this.lines.push(`${verb} ${object}${subresource ? `/${subresource}` : ""}${this.#place}${suffix}`);
     this.repeats.set(object, (this.repeats.get(object) ?? 0) + 1);
   }
+}
+
+/** What follows the name of a thing in a member cluster. */
+export function inMember(name: string | undefined): string {
+  return name === undefined ? "" : ` in ${name}`;
 }
 
 export function secretsIn(

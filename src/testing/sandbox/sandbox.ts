@@ -1,31 +1,40 @@
 import type { Client } from "../../client/client.js";
 import { ignore } from "../../core/async.js";
 import { UsageError } from "../../core/errors.js";
-import { defineKind } from "../../core/kind.js";
-import { type CallOptions, checkNumber, checkOptions } from "../../core/options.js";
+import { type CallOptions, checkNumber } from "../../core/options.js";
 import { defaultLogger } from "../../logging/default-logger.js";
 import type { Manager } from "../../manager/manager.js";
 import type { WebhookServer } from "../../webhook/server.js";
-import { definitionOf, isCrd } from "../control-plane/crd-sources.js";
+import { runsController } from "../control-plane/flags.js";
 import { joinCluster } from "../control-plane/share-cluster.js";
 import type { Cluster } from "../control-plane/start-cluster.js";
-import { readManifests } from "../manifests.js";
+import { Kubelet } from "../kubelet/kubelet.js";
 import type { Relay } from "../relay/relay.js";
-import { declaredCrds, missingKinds } from "./declared-crds.js";
+import { type Busy, isImminent } from "./busy.js";
+import { Calendar } from "./calendar.js";
+import { provisionClaims } from "./claims.js";
+import { installCrdsFor, missingKinds } from "./declared-crds.js";
+import { checkFinishJobsOptions, type FinishJobsOptions, jobFinisher } from "./jobs.js";
 import type { Journal } from "./journal.js";
+import { loadManifests } from "./load.js";
+import { Members, type SandboxMember } from "./members.js";
 import { Operator } from "./operator.js";
 import { checkSandboxOptions, checkSettleOptions, type SandboxOptions } from "./options.js";
+import { type PodSite, runPendingPods } from "./pods.js";
+import { needsOf, OperatorAccount } from "./rbac.js";
 import { type Manner, settle, type SettleOptions } from "./settle.js";
-import { openSite, type Site } from "./site.js";
+import { type ClusterSite, openSite, type Site } from "./site.js";
 import { serveWebhooks } from "./webhooks.js";
 
 /** Runs controllers in a new namespace of a real cluster, and resolves once they are at work. */
-export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+export function startSandbox<Member extends string = string>(
+  options: SandboxOptions<Member> = {},
+): Promise<Sandbox<Member>> {
   return Sandbox.start(options, 60_000);
 }
 
 /** One test's namespace, with the operator running in it. */
-export class Sandbox implements AsyncDisposable {
+export class Sandbox<Member extends string = string> implements AsyncDisposable {
   /** New, and this sandbox's alone. */
   readonly namespace: string;
   /** The control plane, which other sandboxes may share. */
@@ -34,36 +43,49 @@ export class Sandbox implements AsyncDisposable {
   readonly client: Client;
   /** All the operator's requests go through it. */
   readonly relay: Relay;
+  /** The clusters of the operator's fleet, by name. */
+  readonly members = {} as Readonly<Record<Member, SandboxMember>>;
   /** @internal */
   readonly journal: Journal;
   /** @internal Exploration steps in here, at each of the scenario's waits. */
   atWait: ((wait: () => Promise<void>, isPlain: boolean) => Promise<void>) | undefined;
-  readonly #site: Site;
+  readonly #site: ClusterSite;
+  readonly #fleet: Members | undefined;
   readonly #timeoutMs: number;
   readonly #options: SandboxOptions;
+  readonly #calendar: Calendar;
+  readonly #account: OperatorAccount | undefined;
   readonly #ended: Promise<void>[] = [];
   #operator: Operator | undefined;
   #webhooks: WebhookServer | undefined;
+  #kubelet: Kubelet | undefined;
   #stopped: Promise<void> | undefined;
 
   /** @internal */
   static async start(given: SandboxOptions, timeoutMs: number): Promise<Sandbox> {
     checkSandboxOptions("startSandbox", given);
     const options = { ...given, logger: given.logger ?? defaultLogger("warn", true) };
-    const { signal, crds = [] } = options;
+    const { signal } = options;
     const cluster = options.cluster ?? (await joinCluster({ signal }));
     let sandbox: Sandbox | undefined;
     try {
       const site = await openSite(cluster, signal);
       sandbox = new Sandbox(options, cluster, site, timeoutMs);
+      await sandbox.#openMembers();
       const operator = sandbox.#renewOperator();
-      if (crds.length > 0) await cluster.install(crds, { signal });
-      const declared = await declaredCrds(cluster.client, operator);
-      if (declared.length > 0) await cluster.install(declared, { signal });
+      await installCrdsFor(operator, cluster, options);
       sandbox.#webhooks = await serveWebhooks(options, site, cluster.client);
+      if (options.rbac) {
+        const needs = await needsOf(options, site.namespace, sandbox.#fleet?.feed());
+        for (const account of sandbox.#accounts) await account.grant(needs, signal);
+      }
+      if (options.kubelet) {
+        sandbox.#kubelet = new Kubelet(cluster.client, site.namespace);
+        await sandbox.#kubelet.start(options.kubelet);
+      }
       operator.start();
       const missing = () => missingKinds(operator, site.journal);
-      await sandbox.wait({ signal, excuses: () => true, isHeldUp: () => missing().length > 0 });
+      await sandbox.#wait({ signal, excuses: () => true, isHeldUp: () => missing().length > 0 });
       if (missing().length > 0) {
         throw new UsageError(
           `startSandbox: the cluster does not serve ${missing().join(", ")}. Give the CRD's file in "crds".`,
@@ -83,9 +105,12 @@ export class Sandbox implements AsyncDisposable {
     this.client = site.client;
     this.relay = site.relay;
     this.journal = site.journal;
-    this.#site = site;
+    this.#site = { ...site, cluster };
+    this.#fleet = options.members && new Members();
     this.#options = options;
     this.#timeoutMs = timeoutMs;
+    this.#calendar = new Calendar(options.manager?.clock);
+    this.#account = options.rbac ? new OperatorAccount(cluster.client, site.namespace) : undefined;
   }
 
   /** `restart` replaces it. */
@@ -93,19 +118,14 @@ export class Sandbox implements AsyncDisposable {
     return this.#current().manager;
   }
 
+  /** @internal The home cluster's, and then each member's. */
+  get sites(): readonly ClusterSite[] {
+    return [this.#site, ...(this.#fleet?.sites ?? [])];
+  }
+
   /** Applies the objects in a YAML or JSON file, or in a text of several lines. CRDs among them come first. */
-  async load(source: string | URL, options: CallOptions = {}): Promise<void> {
-    checkOptions("load", options, ["signal"]);
-    const { signal } = options;
-    const manifests = await readManifests("load", source);
-    const crds = manifests.filter(isCrd).map(definitionOf);
-    if (crds.length > 0) await this.cluster.install(crds, { signal });
-    for (const manifest of manifests.filter((each) => !isCrd(each))) {
-      const kind = defineKind({ apiVersion: manifest.apiVersion, kind: manifest.kind });
-      const object = { ...manifest, metadata: { ...manifest.metadata, namespace: undefined } };
-      if (object.metadata.name) await this.client.apply(kind, object, { force: true, signal });
-      else await this.client.create(kind, object, { signal });
-    }
+  load(source: string | URL, options: CallOptions = {}): Promise<void> {
+    return loadManifests(this.#site, source, options);
   }
 
   /**
@@ -114,25 +134,59 @@ export class Sandbox implements AsyncDisposable {
    */
   async settle(options: SettleOptions = {}): Promise<void> {
     checkSettleOptions("settle", options);
-    await this.#step(() => this.wait(options), true);
+    await this.#step(() => this.#wait(options), true);
   }
 
   /** Settles, and meanwhile marks each Pending Pod in the namespace as running and ready, so rollouts finish. */
-  async runPods(options: SettleOptions = {}): Promise<void> {
-    checkSettleOptions("runPods", options);
-    await this.#step(() => this.wait({ ...options, runsPods: true }), false);
+  runPods(options: SettleOptions = {}): Promise<void> {
+    return this.#runPods(this.sites, options);
   }
 
-  /** Brings every key's timer this much closer, and settles. Each fires at most once, and `Date` is unchanged. */
+  /** Settles, ends the Pods of the Jobs that are then running until those finish, and settles. Later Jobs stay. */
+  async finishJobs(options: FinishJobsOptions = {}): Promise<void> {
+    checkFinishJobsOptions(options);
+    const { hasControllerManager, kubernetesControllers } = this.cluster;
+    if (!hasControllerManager || !runsController(kubernetesControllers, "job")) {
+      throw new UsageError(
+        "finishJobs needs a cluster whose kube-controller-manager runs the job controller.",
+      );
+    }
+    await this.#step(async () => {
+      // A key may fail for as long as its Job is unfinished.
+      await this.#wait({ ...options, excuses: () => false, awaits: ({ outlook }) => outlook !== "failing" });
+      await this.#wait({ ...options, act: await jobFinisher(this.#podSite(this.#site), options) });
+    }, false);
+  }
+
+  /** Settles, and meanwhile binds each claim in the namespace, or grows it to the size that it now asks for. */
+  async bindClaims(options: SettleOptions = {}): Promise<void> {
+    checkSettleOptions("bindClaims", options);
+    const act = () =>
+      inEach(this.sites, ({ client, cluster }) => provisionClaims(client, cluster.client, this.namespace));
+    await this.#step(() => this.#wait({ ...options, act }), false);
+  }
+
+  /**
+   * Brings every key's timer this much closer, and settles. Each fires at most once. `Date` is unchanged, but the
+   * operator's date moves too if `setDate` has set it.
+   */
   async advance(ms: number, options: SettleOptions = {}): Promise<void> {
     checkNumber("advance", "ms", Number.isFinite(ms) ? ms : NaN);
     checkSettleOptions("advance", options);
-    await this.#step(async () => {
-      // A run that is still to come would set its timer too late to be moved.
-      await this.wait({ ...options, excuses: () => false });
-      for (const { queue } of this.manager.loops) queue.fastForward(ms);
-      await this.wait(options);
-    }, false);
+    const awaits = this.#calendar.isSet ? isImminent : undefined;
+    await this.#jump(() => this.#calendar.advance(ms), { ...options, awaits });
+  }
+
+  /**
+   * Sets the date that `ctx.now()` gives, brings timers closer by a jump forward, and settles. The date then stands
+   * still until this or `advance` moves it. `Date` and the server's clock are unchanged.
+   */
+  async setDate(date: Date, options: SettleOptions = {}): Promise<void> {
+    const time = date instanceof Date ? date.getTime() : NaN;
+    if (Number.isNaN(time))
+      throw new UsageError('setDate: give a valid Date, like new Date("2030-01-01T00:00Z").');
+    checkSettleOptions("setDate", options);
+    await this.#jump(() => this.#calendar.set(time), { ...options, awaits: isImminent });
   }
 
   /** Kills the operator without a drain, starts another, and settles. */
@@ -140,7 +194,7 @@ export class Sandbox implements AsyncDisposable {
     checkSettleOptions("restart", options);
     await this.#step(() => {
       this.crash()();
-      return this.wait(options);
+      return this.#wait(options);
     }, false);
   }
 
@@ -161,10 +215,17 @@ export class Sandbox implements AsyncDisposable {
   /** @internal */
   wait(manner: Manner): Promise<void> {
     const { client, journal, cluster } = this;
-    const { hasControllerManager } = cluster;
+    const { hasControllerManager, kubernetesControllers } = cluster;
     const { timeoutMs = this.#timeoutMs } = manner;
     return settle(
-      { client, journal, hasControllerManager, operator: () => this.#current() },
+      {
+        client,
+        journal,
+        hasControllerManager,
+        kubernetesControllers,
+        kubelet: this.#kubelet,
+        operator: () => this.#current(),
+      },
       { ...manner, timeoutMs },
     );
   }
@@ -177,8 +238,54 @@ export class Sandbox implements AsyncDisposable {
     return () => void ended.then(() => next.start());
   }
 
+  /** Exploration's own waits leave these failures for the scenario's, as it skips a case that throws during a fault. */
+  #wait(manner: Manner): Promise<void> {
+    const check = () => {
+      this.#kubelet?.throwIfFailed();
+      for (const account of this.#accounts) account.throwIfDenied();
+    };
+    return this.wait({ ...manner, check });
+  }
+
   #step(wait: () => Promise<void>, isPlain: boolean): Promise<void> {
     return this.atWait ? this.atWait(wait, isPlain) : wait();
+  }
+
+  /** `move` gives the milliseconds that have passed. */
+  #jump(move: () => number, { awaits, ...options }: Manner): Promise<void> {
+    return this.#step(async () => {
+      // A run that is still to come would set its timer too late to be moved.
+      await this.#wait({ ...options, excuses: () => false, awaits });
+      const ms = move();
+      for (const { queue } of this.manager.loops) queue.fastForward(ms);
+      await this.#wait(options);
+    }, false);
+  }
+
+  async #openMembers(): Promise<void> {
+    const fleet = this.#fleet;
+    if (!fleet) return;
+    await fleet.open(this.#site, this.#options);
+    for (const site of fleet.sites) {
+      const member = fleet.handleOf(site, (options = {}) => this.#runPods([site], options));
+      Object.assign(this.members, { [site.name]: member });
+    }
+  }
+
+  async #runPods(sites: readonly ClusterSite[], options: SettleOptions): Promise<void> {
+    checkSettleOptions("runPods", options);
+    const act = () => inEach(sites, (site) => runPendingPods(this.#podSite(site)));
+    await this.#step(() => this.#wait({ ...options, act }), false);
+  }
+
+  #podSite(site: ClusterSite): PodSite {
+    return { ...site, kubelet: site === this.#site ? this.#kubelet : undefined };
+  }
+
+  get #accounts(): OperatorAccount[] {
+    return [{ account: this.#account }, ...(this.#fleet?.sites ?? [])].flatMap(
+      ({ account }) => account ?? [],
+    );
   }
 
   #current(): Operator {
@@ -187,18 +294,39 @@ export class Sandbox implements AsyncDisposable {
   }
 
   #renewOperator(): Operator {
-    return (this.#operator = new Operator(this.#site, this.#options));
+    const manager = { ...this.#options.manager, clock: this.#calendar.clock };
+    return (this.#operator = new Operator(this.#site, {
+      ...this.#options,
+      manager,
+      identity: this.#account,
+      fleet: this.#fleet,
+    }));
   }
 
   async #stop(): Promise<void> {
-    this.relay.heal();
+    for (const { relay } of this.sites) relay.heal();
     try {
       await Promise.all([this.#operator?.stop(), ...this.#ended]);
     } finally {
       const joined = this.#options.cluster ? undefined : this.cluster;
       await Promise.resolve(this.#webhooks?.close())
-        .finally(() => this.#site.close())
+        .finally(() => this.#kubelet?.stop())
+        .finally(() => allOf(this.#accounts.map((account) => account.revoke())))
+        .finally(() => allOf(this.sites.map((site) => site.close())))
         .finally(() => joined?.stop());
     }
   }
+}
+
+async function inEach(
+  sites: readonly ClusterSite[],
+  act: (site: ClusterSite) => Promise<Busy[]>,
+): Promise<Busy[]> {
+  return (await Promise.all(sites.map(act))).flat();
+}
+
+/** Rejects only once all have ended. */
+async function allOf(work: readonly Promise<void>[]): Promise<void> {
+  await Promise.allSettled(work);
+  await Promise.all(work);
 }

@@ -1,17 +1,21 @@
+import type { Cache } from "../../cache/cache.js";
 import type { SharedInformer } from "../../cache/shared-informer.js";
 import type { Client } from "../../client/client.js";
-import { abortable } from "../../core/async.js";
+import { abortable, ignore } from "../../core/async.js";
 import { pause, systemClock } from "../../core/clock.js";
 import { KindNotServedError, NotFoundError } from "../../core/errors.js";
-import type { Kind } from "../../core/kind.js";
+import { describeKind, type Kind } from "../../core/kind.js";
 import type { CallOptions } from "../../core/options.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
+import { Pod } from "../../kinds/core.js";
 import { isCrd } from "../control-plane/crd-sources.js";
-import { type Busy, cacheBusy, operatorBusy, working } from "./busy.js";
+import type { Kubelet } from "../kubelet/kubelet.js";
+import { type Busy, cacheBusy, informersOf, operatorBusy, within, working } from "./busy.js";
 import { garbageBusy } from "./garbage.js";
 import type { Journal, Stray } from "./journal.js";
 import type { Operator } from "./operator.js";
-import { inspectWorkloads, isWorkload, markPodsRunning } from "./workloads.js";
+import { stoppingPods } from "./pods.js";
+import { inspectWorkloads, isInspected } from "./workloads.js";
 
 export interface SettleOptions extends CallOptions {
   /** When to give up on work that is still going on. Default: 60,000. */
@@ -24,14 +28,29 @@ export interface Scene {
   readonly client: Client;
   readonly journal: Journal;
   readonly hasControllerManager: boolean;
+  readonly kubernetesControllers?: readonly string[] | undefined;
+  readonly kubelet?: Kubelet | undefined;
   /** A function, as a crash may replace it at any moment. */
   readonly operator: () => Operator;
 }
 
+/** The home cluster or a member. */
+interface Place extends Scene {
+  /** The member's. */
+  readonly name: string | undefined;
+  /** The operator has none in a member that it does not use, or cannot reach. */
+  readonly cache: Cache | undefined;
+}
+
 export interface Manner extends SettleOptions {
-  readonly runsPods?: boolean | undefined;
+  /** Plays a part of the cluster that is missing, such as the one that runs Pods. It gives what it has set going. */
+  readonly act?: (() => Promise<Busy[]>) | undefined;
   /** Caches that are kept behind on purpose. With this, it is enough that nothing is in progress. */
   readonly excuses?: ((informer: SharedInformer) => boolean) | undefined;
+  /** With `excuses`, what counts as in progress. Default: whatever is working. */
+  readonly awaits?: ((busy: Busy) => boolean) | undefined;
+  /** Throws what must fail the test though no key may be failing, such as the error of a kubelet's handler. */
+  readonly check?: (() => void) | undefined;
   /** Ends the wait early, when a fault is known to hold the work up. */
   readonly isHeldUp?: (() => boolean) | undefined;
 }
@@ -45,12 +64,13 @@ const mostReasonsShown = 20;
 export async function settle(scene: Scene, manner: Manner & { timeoutMs: number }): Promise<void> {
   const { timeoutMs, signal } = manner;
   const beganAt = systemClock.now();
-  scene.journal.repeats.clear();
+  for (const { journal } of [scene, ...scene.operator().members]) journal.repeats.clear();
   const lastTries = new Map<string, string>();
   for (;;) {
     const busy = await abortable(findBusy(scene, manner), signal);
+    manner.check?.();
     const waitedMs = systemClock.now() - beganAt;
-    const isWorking = busy.some(({ outlook }) => outlook === "working");
+    const isWorking = busy.some(manner.awaits ?? (({ outlook }) => outlook === "working"));
     if ((manner.excuses ? !isWorking : busy.length === 0) || manner.isHeldUp?.()) return;
     const onlyFails = busy.every(({ outlook }) => outlook === "failing");
     const isHopeless =
@@ -79,8 +99,8 @@ function failsLastTry(busy: readonly Busy[], tried: Map<string, string>): boolea
 }
 
 /** Looks from causes to effects, and then checks that nothing moved meanwhile. */
-export async function findBusy(scene: Scene, { runsPods, excuses }: Manner = {}): Promise<Busy[]> {
-  const { client, journal } = scene;
+export async function findBusy(scene: Scene, { act, excuses }: Manner = {}): Promise<Busy[]> {
+  const { journal } = scene;
   const operator = scene.operator();
   if (operator.failure) {
     throw new Error(`The manager has stopped: ${operator.failure.message}`, { cause: operator.failure });
@@ -88,18 +108,57 @@ export async function findBusy(scene: Scene, { runsPods, excuses }: Manner = {})
   const before = operatorBusy(operator, journal);
   if (before.some(({ outlook }) => outlook === "working")) return before;
 
-  const { cache } = operator.manager;
+  const { manager, members } = operator;
   const progress = () =>
-    [journal.activity, ...cache.sharedInformers.map((each) => each.resourceVersion)].join();
+    [
+      ...[scene, ...members].map((each) => each.journal.activity),
+      ...informersOf(manager).map((each) => each.resourceVersion),
+    ].join();
   const progressBefore = progress();
-  const informers = cache.sharedInformers.filter((informer) => !excuses?.(informer));
-  const hadPods = runsPods && (await markPodsRunning(client, journal.namespace));
-  const busy = hadPods ? [working("Pods are starting")] : await kubernetesBusy(scene, runsPods);
-  if (busy.length === 0) busy.push(...(await cachesBusy(informers, scene)));
+  const places = placesOf(scene);
+  const inEach = async (check: (place: Place) => Promise<Busy[]>) =>
+    (await Promise.all(places.map(async (place) => within(place.name, await check(place))))).flat();
+  const compared = ({ cache }: Place) => cache?.sharedInformers.filter((each) => !excuses?.(each)) ?? [];
+  const busy = (await act?.()) ?? [];
+  if (busy.length === 0) busy.push(...(await kubeletBusy(scene)));
+  if (busy.length === 0) busy.push(...(await inEach(kubernetesBusy)));
+  // A workload is at rest with Pods that it made after the last were dealt with.
+  if (busy.length === 0 && act) busy.push(...(await act()));
+  if (busy.length === 0) busy.push(...(await inEach(optionalKindsBusy)));
+  if (busy.length === 0) busy.push(...(await inEach(missingKindsBusy)));
+  if (busy.length === 0) busy.push(...(await inEach((place) => cachesBusy(compared(place), place))));
   busy.push(...operatorBusy(operator, journal));
-  if (operator.manager.isSendingEvents) busy.push(working("Events are being written"));
+  if (manager.isSendingEvents) busy.push(working("Events are being written"));
   const hasMoved = scene.operator() !== operator || progress() !== progressBefore;
   return hasMoved ? [...busy, working("objects are still changing")] : busy;
+}
+
+function placesOf(scene: Scene): Place[] {
+  const { operator } = scene;
+  const { manager, members } = operator();
+  const inMembers = members.map(({ name, client, journal, cluster }) => {
+    const { hasControllerManager, kubernetesControllers } = cluster;
+    const link = manager.fleet?.get(name)?.link;
+    const cache = link?.health === "healthy" ? link.cache : undefined;
+    return { name, cache, client, journal, hasControllerManager, kubernetesControllers, operator };
+  });
+  return [{ ...scene, name: undefined, cache: manager.cache }, ...inMembers];
+}
+
+/** A member may lack a kind for good, so it is waited for only once it is served. */
+async function missingKindsBusy({ name, cache, client }: Place): Promise<Busy[]> {
+  const busy: Busy[] = [];
+  for (const { selection, health } of (name !== undefined && cache?.watchStates) || []) {
+    if (health.state === "missing" && (await isServed(client, selection.kind)))
+      busy.push(working(`the operator has yet to learn that ${describeKind(selection.kind)} is served`));
+  }
+  return busy;
+}
+
+async function isServed(client: Client, kind: Kind): Promise<boolean> {
+  return (
+    (await client.discovery.resolve(kind, { fresh: true }).catch(unlessUnserved(undefined))) !== undefined
+  );
 }
 
 export async function cachesBusy(
@@ -112,7 +171,28 @@ export async function cachesBusy(
   return (await Promise.all(checks)).flat();
 }
 
-async function kubernetesBusy(scene: Scene, runsPods: boolean | undefined): Promise<Busy[]> {
+/** An optional kind that has just been installed or removed is looked for at once, to spare the test the next poll. */
+async function optionalKindsBusy({ name, cache, client, operator }: Place): Promise<Busy[]> {
+  const busy: Busy[] = [];
+  // A controller that runs in the fleet gives the same number of them for each of its loops, in the order of those.
+  const here = operator().manager.engine.controllers.flatMap(({ optionals, loops }) =>
+    optionals.filter((_, at) => loops[Math.floor((at * loops.length) / optionals.length)]?.cluster === name),
+  );
+  for (const optional of cache ? here : []) {
+    const { kind } = optional.declaration;
+    if (optional.answer === (await isServed(client, kind))) continue;
+    optional.check().catch(ignore);
+    busy.push(working(`the operator has yet to learn whether ${describeKind(kind)} is served`));
+  }
+  return busy;
+}
+
+async function kubeletBusy({ client, kubelet }: Scene): Promise<Busy[]> {
+  if (!kubelet) return [];
+  return stoppingPods(await client.list(Pod, { fields: { "spec.nodeName": kubelet.nodeName } }), kubelet);
+}
+
+async function kubernetesBusy(scene: Scene): Promise<Busy[]> {
   const { client, journal } = scene;
   const { namespace } = journal;
   const unserved = await crdsBusy(client, journal);
@@ -127,14 +207,13 @@ async function kubernetesBusy(scene: Scene, runsPods: boolean | undefined): Prom
     return object ? [{ ...object, kind: kind.kind }] : [];
   };
   const [workloads, ...lists] = await Promise.all([
-    kinds.some(isWorkload) ? inspectWorkloads(client, namespace) : { objects: [], busy: [] },
-    ...kinds.filter((kind) => !isWorkload(kind)).map(list),
+    kinds.some(isInspected)
+      ? inspectWorkloads({ ...scene, namespace }, scene.kubernetesControllers)
+      : { objects: [], busy: [] },
+    ...kinds.filter((kind) => !isInspected(kind)).map(list),
     ...[...journal.strays.values()].map(fetch),
   ]);
-  const busy = [...workloads.busy, ...(await garbageBusy(client, [...workloads.objects, ...lists.flat()]))];
-  // A workload is at rest with Pods that it made after the last were marked.
-  const hadPods = runsPods && busy.length === 0 && (await markPodsRunning(client, namespace));
-  return hadPods ? [working("Pods are starting")] : busy;
+  return [...workloads.busy, ...(await garbageBusy(client, [...workloads.objects, ...lists.flat()]))];
 }
 
 /** The server takes a moment to accept or refuse a new CRD, and to delete the objects of an old one. */

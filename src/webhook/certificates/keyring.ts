@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { formatTime } from "../../core/clock.js";
 import { UsageError } from "../../core/errors.js";
 import type { ObjectOf } from "../../core/kind.js";
-import { keyOf } from "../../core/object.js";
+import { keyOf } from "../../core/refs.js";
 import type { Secret } from "../../kinds/core.js";
 import { issueCertificate, lifetimeMs } from "./issue.js";
 import { isMatchingPair, type KeyPair } from "./source.js";
@@ -76,9 +76,12 @@ export async function advance(keyring: Keyring, situation: Situation): Promise<K
   const now = situation.now.getTime();
   const certificate = new X509Certificate(current.cert);
   const leftMs = Date.parse(certificate.validTo) - now;
+  // A certificate that was issued while a clock was days ahead is refused by every caller until that day.
+  const isEarly = ({ cert }: KeyPair) => Date.parse(new X509Certificate(cert).validFrom) > now;
+  if (next ? isEarly(next) : isEarly(current)) return withSuccessor(keyring, situation);
   if (next) {
     const promoted = { current: next, previous: current.cert, since: now };
-    if (leftMs <= 0) return promoted;
+    if (leftMs <= 0 || (isEarly(current) && situation.isTrusted)) return promoted;
     if (!situation.isTrusted) return since === undefined ? undefined : { ...keyring, since: undefined };
     if (since === undefined) return { ...keyring, since: now };
     return now - since >= trustMs ? promoted : undefined;

@@ -1,13 +1,14 @@
 import { Cache } from "../../cache/cache.js";
 import { type Client, ConnectionError } from "../../client/client.js";
 import { LinkedAbort } from "../../core/async.js";
-import { backoffMs, pause } from "../../core/clock.js";
+import { backoffMs, type Clock, pause } from "../../core/clock.js";
 import { ApiError, ConflictError, ForbiddenError, toError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { Ref, StringMap } from "../../core/object.js";
 import { Secret } from "../../kinds/core.js";
-import type { Injectable } from "../manifests.js";
-import { inject, injections, type Sighting } from "./inject.js";
+import { type Injectable, injectables } from "../manifests.js";
+import type { Webhook } from "../webhook.js";
+import { complaintAbout, inject, injections, type Renaming, type Sighting } from "./inject.js";
 import { issueCertificate } from "./issue.js";
 import { advance, bundleOf, type Keyring, readKeyring, storedForm, withSuccessor } from "./keyring.js";
 import type { CertificateSource, Serving } from "./source.js";
@@ -19,6 +20,15 @@ export interface SelfIssuedCertificates {
   readonly namespace?: string | undefined;
   /** The names and addresses by which the API server calls. Default: `NAME.NAMESPACE.svc`. */
   readonly hosts?: readonly string[] | undefined;
+  /** @internal Finds what takes the place of `name` and `hosts`, if the manifests were changed on their way. */
+  readonly locate?: ((client: Client) => Promise<Location | undefined>) | undefined;
+}
+
+/** The names that an installation has in the cluster. */
+export interface Location {
+  readonly name: string;
+  readonly hosts: readonly string[];
+  readonly renaming?: Renaming | undefined;
 }
 
 const checkEveryMs = 60_000;
@@ -28,15 +38,22 @@ const maxRounds = 10;
 /** Every replica does the same, with no leader: each write is conditional, and a loser reads again. */
 export function selfIssued(
   options: SelfIssuedCertificates,
-  targets: readonly Injectable[],
+  webhooks: readonly Webhook[],
   parent: Client,
+  clock: Clock,
   log: Logger,
 ): CertificateSource {
   return async (use, signal) => {
     const client = parent.derive({ signal, fieldManager: "keelson-webhook" });
-    const { name, namespace = (await client.config()).namespace } = options;
-    const hosts = options.hosts ?? [`${name}.${namespace}.svc`];
-    const keeper = new Keeper({ client, log, secret: { namespace, name }, hosts, targets, use });
+    const { namespace = (await client.config()).namespace } = options;
+    const location = await locate(options, { client, clock, log }, signal);
+    const { name, hosts = [`${name}.${namespace}.svc`] } = location ?? options;
+    const [secret, targets, renaming] = [
+      { namespace, name },
+      injectables(webhooks, name),
+      location?.renaming,
+    ];
+    const keeper = new Keeper({ client, clock, log, secret, hosts, renaming, targets, use });
 
     const cache = new Cache(parent);
     let changed = new LinkedAbort();
@@ -52,8 +69,8 @@ export function selfIssued(
         changed = new LinkedAbort(signal);
         failures = (await keeper.attempt(signal)) ? 0 : failures + 1;
         // A change does not cut a backoff short, or a fight with another injector would spin.
-        if (failures > 0) await pause(client.clock, backoffMs(client.clock, retryBackoff, failures), signal);
-        else await pause(client.clock, checkEveryMs, changed.signal);
+        if (failures > 0) await pause(clock, backoffMs(clock, retryBackoff, failures), signal);
+        else await pause(clock, checkEveryMs, changed.signal);
       }
     } finally {
       changed.release();
@@ -62,11 +79,31 @@ export function selfIssued(
   };
 }
 
+/** Waits out an outage. If the server refuses to tell, the given names stand. */
+async function locate(
+  options: SelfIssuedCertificates,
+  { client, clock, log }: Pick<Setting, "client" | "clock" | "log">,
+  signal: AbortSignal,
+): Promise<Location | undefined> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await options.locate?.(client);
+    } catch (error) {
+      signal.throwIfAborted();
+      log.warn({ err: toError(error) }, "Cannot find out whether the webhooks' objects were renamed");
+      if (!isTransient(error)) return undefined;
+      await pause(clock, backoffMs(clock, retryBackoff, failures), signal);
+    }
+  }
+}
+
 interface Setting {
   readonly client: Client;
+  readonly clock: Clock;
   readonly log: Logger;
   readonly secret: Ref;
   readonly hosts: readonly string[];
+  readonly renaming: Renaming | undefined;
   readonly targets: readonly Injectable[];
   readonly use: (serving: Serving) => void;
 }
@@ -74,6 +111,7 @@ interface Setting {
 class Keeper {
   readonly #setting: Setting;
   #served: Keyring | undefined;
+  #complaints = new Set<string>();
 
   constructor(setting: Setting) {
     this.#setting = setting;
@@ -85,6 +123,10 @@ class Keeper {
       for (let round = 0; round < maxRounds; round++) {
         if (await this.#round().catch(unlessConflict)) return true;
       }
+      this.#setting.log.warn(
+        "Cannot inject the CA, as something else keeps writing to its objects. " +
+          "Check that no other injector or installation of this operator has them.",
+      );
     } catch (error) {
       if (signal.aborted) return false;
       if (!this.#served && !isTransient(error)) throw withPurpose(error);
@@ -95,7 +137,7 @@ class Keeper {
 
   /** Takes one step, and resolves to true if it was the last. */
   async #round(): Promise<boolean> {
-    const { client, log, hosts, targets } = this.#setting;
+    const { client, clock, log, hosts, renaming, targets } = this.#setting;
     // Targets are read before the Secret, so a bundle older than the one that they carry meets a conflict.
     const looks = await Promise.allSettled(
       targets.map(async (target): Promise<Sighting> => ({
@@ -104,9 +146,10 @@ class Keeper {
       })),
     );
     const sightings = looks.flatMap((look) => (look.status === "fulfilled" ? look.value : []));
+    this.#complain(sightings.flatMap((sighting) => complaintAbout(sighting, hosts, renaming) ?? []));
     const secret = await client.get(Secret, this.#setting.secret);
     const keyring = secret && readKeyring(secret);
-    const now = client.clock.date();
+    const now = clock.date();
     if (!keyring) {
       // Starting afresh would fail calls, so a lost Secret begins an ordinary rotation.
       const first = this.#served
@@ -117,8 +160,9 @@ class Keeper {
     }
 
     const bundle = bundleOf(keyring);
-    const stale = sightings.filter((sighting) => injections(sighting, bundle).length > 0);
-    const writes = await Promise.allSettled(stale.map((sighting) => inject(client, sighting, bundle)));
+    const changesTo = (sighting: Sighting) => injections(sighting, bundle, renaming);
+    const stale = sightings.filter((sighting) => changesTo(sighting).length > 0);
+    const writes = await Promise.allSettled(stale.map((each) => inject(client, each, changesTo(each))));
     this.#serve(keyring);
     const failures = [...looks, ...writes].filter((result) => result.status === "rejected");
     // Another replica was quicker, so what was seen says nothing about who trusts what.
@@ -132,6 +176,13 @@ class Keeper {
     }
     if (failure) throw failure.reason;
     return stale.length === 0;
+  }
+
+  /** Each complaint is logged once for as long as it holds. */
+  #complain(complaints: readonly string[]): void {
+    for (const complaint of complaints)
+      if (!this.#complaints.has(complaint)) this.#setting.log.warn(complaint);
+    this.#complaints = new Set(complaints);
   }
 
   #serve(keyring: Keyring): void {

@@ -11,12 +11,15 @@ export const Greeting = defineResource({
   plural: "greetings",
   spec: z.object({ who: z.string().min(1).describe("Whom to greet") }),
   status: z.object({ message: z.string().optional() }),
+  startsInProgress: true, // GitOps tools wait for the first run
 });
 
 export const greeting = defineController({
   name: "greeting",
   for: Greeting,
   owns: [ConfigMap],
+  pausable: true, // kubectl annotate greeting NAME keelson.dev/paused=true
+  plannable: true, // keelson plan may run it, so check ctx.isPlan before you change anything outside the cluster
   async reconcile({ metadata, spec }, ctx) {
     const message = `Hello, ${spec.who}!`;
     await ctx.apply(ConfigMap, { metadata: { name: metadata.name }, data: { message } });

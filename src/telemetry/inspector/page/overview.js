@@ -1,14 +1,17 @@
 /** @import { ControllerView, InformerView, Overview, ShardsView } from "../model.js" */
 import { formatCount, formatDuration } from "../wording.js";
+import { clustersView } from "./clusters.js";
 import { html } from "./dom.js";
 import { currentPlace, linkTo } from "./place.js";
 import { plots } from "./plot.js";
 
 /** @param {Overview} overview */
-export function overviewView({ controllers, informers, leases, shards }) {
+export function overviewView({ controllers, informers, fleet, leases, shards }) {
   return [
     html("h2", {}, "Controllers"),
     ...(controllers.length > 0 ? controllers.map(controllerView) : [html("p.empty", {}, "None is running.")]),
+    ...(fleet ? clustersView(fleet) : []),
+    fleet?.isListed === false && html("p.trouble.pending", {}, "A source has yet to list its clusters."),
     html("h2", {}, "Informers", html("span", {}, "objects")),
     html("ul.facts", {}, informers.map(informerView)),
     ...(shards ? shardsView(shards) : []),

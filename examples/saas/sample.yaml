@@ -1,0 +1,8 @@
+apiVersion: example.com/v1
+kind: QueueSet
+metadata:
+  name: shop
+spec:
+  queues:
+    orders: { retentionHours: 72 }
+    mail: {}

@@ -1,0 +1,46 @@
+// The flags of `keelson manifests`. Its work is imported only when it is used.
+import { type Command, Option } from "commander";
+import { matching, operatorFlags, replicaFlags, text, wholeNumber } from "../flags.js";
+import type { ManifestFlags } from "./manifests.js";
+
+export function manifestsCommand(program: Command): void {
+  const image = matching(/^\S+$/, "Give a reference such as registry.example/operator:1.0.");
+  const command = program
+    .command("manifests")
+    .summary("print the YAML that deploys an operator, or write its Helm chart")
+    .description(
+      "Prints CRDs, ServiceAccounts, RBAC, a Deployment and webhook configurations for kubectl apply " +
+        "--server-side, or writes them as a Helm chart or a Kustomize base. It contacts " +
+        "no cluster. Replicas elect a leader unless they are sharded, and live in NAME-system unless -n is given.",
+    )
+    .addOption(
+      new Option("--format <format>", "what to make (default: yaml)").choices(["yaml", "helm", "kustomize"]),
+    )
+    .option("-o, --out <folder>", "where the chart or the base is written", text)
+    .addOption(new Option("--only-crds", "print the CRDs and nothing else").conflicts(["crds", "out"]))
+    .option("--no-crds", "leave the CRDs out")
+    .option("--image <reference>", "the operator's image (default: NAME:VERSION from package.json)", image)
+    .option(
+      "--replicas <count>",
+      "how many Pods run (default: 2, or 1 with no Lease)",
+      wholeNumber(0, 10_000),
+    )
+    .option("--metrics-secure", "serve metrics over HTTPS, to those whom the API server allows")
+    .option("--member", "print what each member cluster of its fleet must have instead")
+    .action(async (module: string | undefined, flags: ManifestFlags) => {
+      const { format = "yaml", out, member } = flags;
+      if (format !== "yaml" && flags.onlyCrds)
+        command.error("error: --only-crds prints YAML, so drop --format");
+      if (format !== "yaml" && !out) command.error(`error: --format ${format} needs --out FOLDER`);
+      if (format === "yaml" && out) {
+        command.error("error: --out needs --format helm or kustomize. Plain YAML goes to standard output.");
+      }
+      if (format === "helm" && member) {
+        command.error(
+          "error: a chart is for the home cluster. Use --member with plain YAML or --format kustomize.",
+        );
+      }
+      await (await import("./manifests.js")).manifests(module, flags);
+    });
+  for (const add of [operatorFlags, replicaFlags]) add(command);
+}

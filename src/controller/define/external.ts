@@ -1,0 +1,89 @@
+import type { Client } from "../../client/client.js";
+import { UsageError } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
+import type { KubeObject } from "../../core/object.js";
+import { checkFunction, checkNumber, checkOptions } from "../../core/options.js";
+
+/** What each of an external's functions is given, beside the owner. */
+export interface ExternalContext {
+  /** A random UUID that stands for this one thing. It is stored before `create` is called, and is the same in a retry. */
+  readonly token: string;
+  /** The `key` that `ctx.external` was given, or `""`. */
+  readonly key: string;
+  /** Whether the id came from `adopt`, so that the thing does not have the token. */
+  readonly adopted: boolean;
+  /** Aborts with the run. */
+  readonly signal: AbortSignal;
+  /** The run's client, as for reading the service's credentials. */
+  readonly client: Client;
+  readonly log: Logger;
+}
+
+type WithId = ExternalContext & { readonly id: string };
+type Maybe<T> = T | PromiseLike<T>;
+
+export interface ExternalOptions<Owner = KubeObject> {
+  /** Unique within a controller. It is stored on the owners, so do not change it. */
+  readonly name: string;
+  /** Makes the thing, marks it with the token, and gives its id. Any throw means that it may have been made. */
+  readonly create: (owner: Owner, context: ExternalContext) => Maybe<string>;
+  /** Gives the id of the thing that has the token, or nothing if there is none, or it is gone. It throws if it cannot tell. */
+  readonly find: (owner: Owner, context: ExternalContext) => Maybe<string | undefined | null>;
+  /** Deletes the thing, or starts to. It is called again while `find` still gives it, and must allow for one that is gone. */
+  readonly delete: (owner: Owner, context: WithId) => unknown;
+  /** Whether to leave the thing in place. It is asked only when the thing would be deleted. Default: never. */
+  readonly retain?: ((owner: Owner, context: ExternalContext) => Maybe<boolean | undefined>) | undefined;
+  /**
+   * Whether an id is this owner's to use and to delete. It is asked about ids that come from `adopt` or from the
+   * record on the owner, which its users can edit. Default: they all are.
+   */
+  readonly verify?: ((owner: Owner, context: WithId) => Maybe<boolean>) | undefined;
+  /** The longest that the service may take to show a new thing, from the end of `create`. Default: 30 seconds. */
+  readonly lagMs?: number | undefined;
+}
+
+/** Describes a kind of thing outside the cluster. It holds no state, so any number of controllers can use it. */
+export class External<Owner = never> {
+  readonly name: string;
+  /** It is never set. It lets the compiler check that a controller's objects are what the functions expect. */
+  declare protected readonly accepts?: (owner: Owner) => void;
+  /** @internal */
+  readonly options: ExternalOptions;
+
+  /** @internal */
+  constructor(options: ExternalOptions) {
+    this.name = options.name;
+    this.options = options;
+  }
+}
+
+/**
+ * Describes a child outside the cluster, for a controller's `externals` and for `ctx.external`. To have the owner
+ * typed, name its type, as in `defineExternal<Database>(…)`.
+ */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- Nothing in the call says what the owner is.
+export function defineExternal<Owner = any>(options: ExternalOptions<Owner>): External<Owner> {
+  checkOptions("defineExternal", options, ["name", "create", "find", "delete", "retain", "verify", "lagMs"]);
+  const name: unknown = options.name;
+  if (typeof name !== "string" || !/^[A-Za-z0-9][\w.-]{0,62}$/.test(name)) {
+    throw new UsageError(
+      `defineExternal: the name is ${JSON.stringify(name)}. Start it with a letter or digit, ` +
+        `and use at most 63 of those and "_", "." or "-".`,
+    );
+  }
+  const where = `External "${name}"`;
+  for (const call of ["create", "find", "delete"] as const) checkFunction(where, call, options[call]);
+  for (const call of ["retain", "verify"] as const)
+    if (options[call] !== undefined) checkFunction(where, call, options[call]);
+  checkNumber(where, "lagMs", options.lagMs);
+  return new External({ ...(options as unknown as ExternalOptions) });
+}
+
+export function checkExternals(where: string, externals: unknown): void {
+  if (!Array.isArray(externals) || !externals.every((each) => each instanceof External))
+    throw new UsageError(`${where}: externals must be an array of what defineExternal gives.`);
+  const names = externals.map(({ name }) => name);
+  const repeated = names.find((name, at) => names.indexOf(name) !== at);
+  if (repeated)
+    throw new UsageError(`${where}: two externals are named "${repeated}". Give each a name of its own.`);
+}

@@ -1,0 +1,108 @@
+// A sandbox's member clusters: their places, the test's hold on each, and the list of them that the operator follows.
+import type { Client } from "../../client/client.js";
+import type { GivenCluster } from "../../cluster/sources/options.js";
+import { abortable, deferred } from "../../core/async.js";
+import type { StringMap } from "../../core/object.js";
+import type { CallOptions } from "../../core/options.js";
+import type { Relay } from "../relay/relay.js";
+import { loadManifests } from "./load.js";
+import { checkMemberLabels, type SandboxOptions } from "./options.js";
+import { OperatorAccount } from "./rbac.js";
+import type { SettleOptions } from "./settle.js";
+import { type ClusterSite, openMemberSite } from "./site.js";
+import { actingAs, type Feed, type MemberSite, type SandboxFleet } from "./surroundings.js";
+
+/** One member cluster of a sandbox. */
+export interface SandboxMember {
+  /** For the test's own calls in this member. No fault touches it. */
+  readonly client: Client;
+  /** It has the same name as the sandbox's, and its own objects. */
+  readonly namespace: string;
+  /** All the operator's requests to this member go through it. */
+  readonly relay: Relay;
+  /** Like the sandbox's `load`, in this member. */
+  load(source: string | URL, options?: CallOptions): Promise<void>;
+  /** Like the sandbox's `runPods`, for this member's Pods alone. */
+  runPods(options?: SettleOptions): Promise<void>;
+  /** Adds the member to the fleet, if it is not there. */
+  join(): void;
+  /** Takes the member out of the fleet. Its objects stay. */
+  leave(): void;
+  /** Replaces all its labels. */
+  relabel(labels: StringMap): void;
+}
+
+export class Members implements SandboxFleet {
+  readonly sites: (MemberSite & { readonly account: OperatorAccount | undefined })[] = [];
+  /** Every listing is kept, so that a member which leaves and joins at once does both. */
+  readonly #listings: (readonly GivenCluster[])[] = [];
+  #nextListing = deferred();
+
+  /** What it has opened is in `sites`, to be closed, even if it rejects. */
+  async open(home: ClusterSite, { members = {}, rbac, signal }: SandboxOptions): Promise<void> {
+    const servers = new Set([home.cluster.config.server]);
+    for (const [name, options] of Object.entries(members)) {
+      const { cluster = home.cluster, labels = {}, joined = true } = options;
+      const site = await openMemberSite(home, name, cluster, servers.has(cluster.config.server), signal);
+      servers.add(cluster.config.server);
+      const account = rbac ? new OperatorAccount(site.cluster.client, site.namespace, name) : undefined;
+      this.sites.push({ ...site, name, options, account, labels: { ...labels }, isJoined: joined });
+    }
+    this.#publish();
+  }
+
+  handleOf(site: MemberSite, runPods: SandboxMember["runPods"]): SandboxMember {
+    const { client, namespace, relay, journal } = site;
+    const change = (to: Partial<Pick<MemberSite, "labels" | "isJoined">>) => {
+      Object.assign(site, to);
+      journal.noteTestChange();
+      this.#publish();
+    };
+    return {
+      client,
+      namespace,
+      relay,
+      runPods,
+      load: (source, options) => loadManifests(site, source, options),
+      join: () => change({ isJoined: true }),
+      leave: () => change({ isJoined: false }),
+      relabel(labels) {
+        checkMemberLabels("relabel", labels);
+        change({ labels: { ...labels } });
+      },
+    };
+  }
+
+  feed(): Feed {
+    const listings = this.#listings;
+    const nextListing = () => this.#nextListing.promise;
+    let taken = 0;
+    return {
+      async *source(signal) {
+        for (let at = listings.length - 1; ;) {
+          const listing = listings[at];
+          if (!listing) {
+            await abortable(nextListing(), signal);
+            continue;
+          }
+          yield listing;
+          taken = ++at;
+        }
+      },
+      isCurrent: () => taken === listings.length,
+    };
+  }
+
+  #publish(): void {
+    const joined = this.sites.filter(({ isJoined }) => isJoined);
+    this.#listings.push(
+      joined.map(({ name, labels, relay, account }) => ({
+        name,
+        labels,
+        config: actingAs(relay.config, account),
+      })),
+    );
+    this.#nextListing.resolve();
+    this.#nextListing = deferred();
+  }
+}
