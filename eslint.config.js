@@ -60,7 +60,7 @@ export default defineConfig(
     },
   },
   {
-    files: ["test/**", "bench/**", "**/*.test.ts", "**/*.js", "**/*.mjs", "*.config.ts"],
+    files: ["test/**", "bench/**", "**/*.test.ts", "**/*.js", "**/*.mjs", "**/*.cjs", "*.config.ts"],
     extends: [tseslint.configs.disableTypeChecked],
   },
   // `return ctx.setCondition(…)` is how a reconcile ends early.

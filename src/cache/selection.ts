@@ -92,9 +92,8 @@ export class Selection {
   present(fresh: KubeObject, like?: KubeObject): KubeObject {
     const metadata = this.request.managedFields ? fresh.metadata : withoutManagedFields(fresh.metadata);
     const { apiVersion, kind } = fresh;
-    const object = this.request.metadataOnly
-      ? { apiVersion, kind, metadata }
-      : Object.assign(fresh, { metadata });
+    const whole = metadata === fresh.metadata ? fresh : Object.assign(fresh, { metadata });
+    const object = this.request.metadataOnly ? { apiVersion, kind, metadata } : whole;
     const transformed = this.#transformed(object);
     try {
       return freezeSharing(transformed, like && !problemOfCut(like) ? like : undefined);

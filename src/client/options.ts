@@ -74,7 +74,12 @@ export interface SelectOptions extends CallOptions {
   readonly fields?: Fields | undefined;
 }
 
+/** @internal The option that lets the objects of a list without `managedFields` be frozen, and share equal parts. */
+export const sharingParts = Symbol("sharingParts");
+
 export interface ListOptions<MetadataOnly = boolean> extends SelectOptions {
+  /** @internal */
+  readonly [sharingParts]?: boolean | undefined;
   /** @internal `false` lets the client leave them unparsed. */
   readonly managedFields?: boolean | undefined;
   /** Fetch only `apiVersion`, `kind` and `metadata`. Default: false. */

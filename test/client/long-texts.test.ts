@@ -5,6 +5,7 @@ import { loadConfig } from "../../src/config/load-config.js";
 import { sandbox } from "../config/support.js";
 import { clientFor, failure, ok, refuse, serve, Thing, thing } from "./support.js";
 
+const parse = (text) => parseWithoutManagedFields(Buffer.from(text));
 const megabytesOf = (unit, count = 4) => unit.repeat((count * 2 ** 20) / unit.length);
 
 test.each([
@@ -18,7 +19,7 @@ test.each([
 });
 
 test("a page that is not JSON is found out, however many managedFields it opens", () => {
-  expect(parseWithoutManagedFields(megabytesOf('"managedFields":[\\"'))).toBeUndefined();
+  expect(parse(megabytesOf('"managedFields":[\\"'))).toBeUndefined();
 });
 
 test("a kubeconfig whose URLs have long runs of slashes is read", async () => {

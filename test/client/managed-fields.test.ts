@@ -2,18 +2,24 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseWithoutManagedFields } from "../../src/client/encoding/managed-fields.js";
 
-const entries = [{ manager: 'a"]\\', fieldsV1: { 'k:{"name":"[x]"}': { ".": {} } } }];
+const parse = (text) => parseWithoutManagedFields(Buffer.from(text));
+const entries = [{ manager: 'a"\\', fieldsV1: { 'k:{"name":"x"}': { ".": {} } } }];
 
 test("leaves managedFields out of an event and of each item of a page", () => {
   const object = { metadata: { name: "a", managedFields: entries, uid: "1" }, data: { a: "]" } };
   const trimmed = { metadata: { name: "a", uid: "1" }, data: { a: "]" } };
-  expect(parseWithoutManagedFields(JSON.stringify({ type: "ADDED", object }))).toStrictEqual({
+  expect(parse(JSON.stringify({ type: "ADDED", object }))).toStrictEqual({
     type: "ADDED",
     object: trimmed,
   });
-  expect(parseWithoutManagedFields(JSON.stringify({ items: [object, trimmed] }))).toStrictEqual({
+  expect(parse(JSON.stringify({ items: [object, trimmed] }))).toStrictEqual({
     items: [trimmed, trimmed],
   });
+});
+
+test.each(["]", "[x]", "}]},", '}]},"a'])("keeps them whole if a key of theirs has %j", (key) => {
+  const event = { object: { metadata: { managedFields: [{ fieldsV1: { [key]: {} } }], name: "a" } } };
+  expect(parse(JSON.stringify(event))).toStrictEqual(event);
 });
 
 test("never changes anything else, however much it looks like managedFields", () => {
@@ -37,7 +43,7 @@ test("never changes anything else, however much it looks like managedFields", ()
   fc.assert(
     fc.property(fc.array(fc.record({ data: value, metadata, spec: value }), { maxLength: 3 }), (items) => {
       const json = JSON.stringify({ items });
-      const parsed = parseWithoutManagedFields(json);
+      const parsed = parse(json);
       expect(rest(parsed)).toEqual(rest(JSON.parse(json)));
       for (const { metadata } of parsed.items)
         expect([undefined, entries]).toContainEqual(metadata.managedFields);
@@ -48,5 +54,5 @@ test("never changes anything else, however much it looks like managedFields", ()
 
 test("copes with megabytes of managedFields", () => {
   const object = { metadata: { name: "a", managedFields: Array(200_000).fill(entries[0]) } };
-  expect(parseWithoutManagedFields(JSON.stringify({ object })).object.metadata.name).toBe("a");
+  expect(parse(JSON.stringify({ object })).object.metadata.name).toBe("a");
 });

@@ -21,8 +21,8 @@ test("lines come out whole however the bytes are cut", () => {
         for (let at = 0, turn = 0; at < bytes.length; turn++) {
           found.push(...splitter.lines(bytes.subarray(at, (at += sizes[turn % sizes.length]))));
         }
-        expect(found).toEqual(lines);
-        expect(splitter.rest()).toBe(rest);
+        expect(found.map(String)).toEqual(lines);
+        expect(splitter.rest().toString()).toBe(rest);
       },
     ),
     seeded,

@@ -54,6 +54,7 @@
  */
 import type { Client } from "../../client/client.js";
 import { ConnectionError } from "../../client/call/connection-error.js";
+import { sharingParts } from "../../client/options.js";
 import { abortable, LinkedAbort } from "../../core/async.js";
 import { type Backoff, backoffMs, type Clock, pause } from "../../core/clock.js";
 import type { Env } from "../../core/env.js";
@@ -237,7 +238,7 @@ export class Reflector {
     let listing = await this.#target.beginList();
     let [resourceVersion, size] = ["", 0];
     const onRestart = async () => (listing = await this.#target.beginList());
-    const options = { ...selection.request, namespace, signal, onRestart };
+    const options = { ...this.#listRequest(), namespace, signal, onRestart };
     for await (const page of this.#client.pages(selection.kind, options)) {
       for (const item of page.items) listing.add(item);
       size += page.items.length;
@@ -246,6 +247,15 @@ export class Reflector {
     if (size <= silentAfter) this.#stopStreaming();
     this.#commit(listing, resourceVersion, signal);
     return this.#state;
+  }
+
+  /**
+   * The objects of the first list share their parts as they are parsed. Those of a later one must share with their
+   * last versions, which is how unchanged objects are known, and a transform must be able to change what it is given.
+   */
+  #listRequest() {
+    const { selection, isSynced } = this.#target;
+    return { ...selection.request, [sharingParts]: !isSynced && !selection.transform };
   }
 
   #stopStreaming(): void {
@@ -310,8 +320,9 @@ export class Reflector {
 
     try {
       const events = this.#client.watch(selection.kind, {
-        ...selection.request,
-        ...(stream.list ? { sendInitialEvents: true } : { resourceVersion }),
+        ...(stream.list
+          ? { ...this.#listRequest(), sendInitialEvents: true }
+          : { ...selection.request, resourceVersion }),
         namespace,
         bookmarks: true,
         timeoutMs: isShort ? quietWatchMs : 300_000 * (1 + this.#clock.random()),

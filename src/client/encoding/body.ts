@@ -7,6 +7,8 @@ import type { Reply } from "../transport/exchange.js";
 const maxResponseBytes = 128 * mebibyte;
 /** etcd stores at most 1.5 MiB an object unless told otherwise. */
 const maxLineBytes = 32 * mebibyte;
+/** The bounds on what is set aside for inflating, since the size that gzip states may be false. */
+const [leastChunkBytes, mostChunkBytes] = [16 * 1024, 16 * mebibyte];
 
 /** The server sent more than we are willing to hold. */
 export class TooLargeError extends RangeError {
@@ -31,7 +33,9 @@ export async function readBody(reply: Reply, action: string, limit = maxResponse
   const bytes = chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size);
   if (reply.headers["content-encoding"] !== "gzip" || size === 0) return bytes;
   try {
-    return await promisify(gunzip)(bytes, { maxOutputLength: limit, chunkSize: 256 * 1024 });
+    // Gzip ends with the inflated size. A chunk just larger than that spares joining the parts of a page.
+    const chunkSize = Math.min(size < 4 ? 0 : bytes.readUInt32LE(size - 4), mostChunkBytes) + leastChunkBytes;
+    return await promisify(gunzip)(bytes, { maxOutputLength: limit, chunkSize });
   } catch (cause) {
     if (cause instanceof RangeError) throw tooLarge();
     throw new Error(`Cannot ${action}: the response is not valid gzip.`, { cause });
@@ -57,7 +61,7 @@ export function unexpectedReply(action: string): Error {
 
 const newline = 0x0a;
 
-/** Cuts bytes into lines. It decodes only whole lines, so a chunk may end inside a character. */
+/** Cuts bytes into lines. Decode only whole lines, since a chunk may end inside a character. */
 export class LineSplitter {
   readonly #action: string;
   #parts: Buffer[] = [];
@@ -68,18 +72,18 @@ export class LineSplitter {
   }
 
   /** What came after the last newline. */
-  rest(): string {
-    const text = Buffer.concat(this.#parts, this.#size).toString();
+  rest(): Buffer {
+    const bytes = Buffer.concat(this.#parts, this.#size);
     this.#parts = [];
     this.#size = 0;
-    return text;
+    return bytes;
   }
 
-  *lines(chunk: Buffer): Generator<string> {
+  *lines(chunk: Buffer): Generator<Buffer> {
     let start = 0;
     for (let end; (end = chunk.indexOf(newline, start)) >= 0; start = end + 1) {
       if (this.#size === 0 && end - start <= maxLineBytes) {
-        yield chunk.toString("utf8", start, end);
+        yield chunk.subarray(start, end);
       } else {
         this.#keep(chunk.subarray(start, end));
         yield this.rest();

@@ -70,9 +70,9 @@ async function request(caller: Caller, { action, path, signal }: Target, query: 
   async function* lines() {
     try {
       for await (const chunk of chunks) {
-        for (const text of splitter.lines(chunk)) {
+        for (const bytes of splitter.lines(chunk)) {
           scope.signal.throwIfAborted();
-          yield parse(text);
+          yield parse(bytes.toString());
         }
       }
     } catch (error) {
@@ -84,7 +84,7 @@ async function request(caller: Caller, { action, path, signal }: Target, query: 
     }
   }
   const unfinishedLine = () => {
-    const text = splitter.rest();
+    const text = splitter.rest().toString();
     return text ? parse(text) : undefined;
   };
   return { lines: lines(), unfinishedLine, close: () => scope.abort() };

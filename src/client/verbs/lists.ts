@@ -57,6 +57,7 @@ class Lister {
   readonly #target: Target;
   readonly #selectors: Query;
   readonly #options: PagesOptions;
+  readonly #parse: ReturnType<typeof parserFor>;
   #limit: number;
 
   constructor(caller: Caller, target: Target, selectors: Query, options: PagesOptions) {
@@ -64,6 +65,7 @@ class Lister {
     this.#target = target;
     this.#selectors = selectors;
     this.#options = options;
+    this.#parse = parserFor(options);
     this.#limit = options.limit ?? defaultPageSize;
   }
 
@@ -81,14 +83,15 @@ class Lister {
     const { chunks, scope } = await new Call(this.#caller, { ...this.#request({}), streams: true })
       .stream()
       .catch((error: unknown) => rethrow(this.#caller, this.#target, error));
-    const parse = parserFor(this.#options);
     const splitter = new ItemSplitter(this.#target.action);
     let cancelDeadline = this.#limitSilence(scope);
     try {
       for await (const chunk of chunks) {
         cancelDeadline();
         // The parser finds managedFields only in a page or a watch event, so each item is given as an event.
-        const items = splitter.items(chunk).map((text) => parse(`{"object":${text}}`)?.object);
+        const items = splitter
+          .items(chunk)
+          .map((text) => this.#parse(Buffer.from(`{"object":${text}}`))?.object);
         yield { items: this.#checked(items), resourceVersion: "" };
         cancelDeadline = this.#limitSilence(scope);
       }
@@ -105,7 +108,8 @@ class Lister {
   async #fetchPage(token: string | undefined): Promise<Linked> {
     const request = this.#request({ limit: this.#limit, continue: token });
     try {
-      return this.#toPage(await new Call(this.#caller, request).object(parserFor(this.#options)));
+      const { bytes } = await new Call(this.#caller, request).whole();
+      return this.#toPage(this.#parse(bytes));
     } catch (error) {
       if (!(error instanceof TooLargeError) || this.#limit === 1)
         return rethrow(this.#caller, this.#target, error);

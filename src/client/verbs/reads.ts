@@ -7,7 +7,8 @@ import { parseObject, unexpectedReply } from "../encoding/body.js";
 import { checkCall } from "../call/check-call.js";
 import type { Caller } from "../caller.js";
 import { parseWithoutManagedFields } from "../encoding/managed-fields.js";
-import type { GetOptions, ListOptions } from "../options.js";
+import { SharingParser } from "../encoding/sharing-parser.js";
+import { type GetOptions, type ListOptions, sharingParts } from "../options.js";
 import { Call } from "../call/call.js";
 import { confirmAbsent, locate, type Target } from "./target.js";
 
@@ -24,8 +25,12 @@ export function asKind({ apiVersion, kind }: Kind, object: JsonObject, metadataO
   return object.kind === undefined ? { apiVersion, kind, ...object } : object;
 }
 
-export function parserFor({ managedFields = true }: ListOptions): typeof parseObject {
-  return managedFields ? parseObject : parseWithoutManagedFields;
+/** What parses the pages or the events of one list or watch. */
+export function parserFor(options: ListOptions): (bytes: Buffer) => JsonObject | undefined {
+  if (options.managedFields ?? true) return (bytes) => parseObject(bytes.toString());
+  if (!options[sharingParts]) return parseWithoutManagedFields;
+  const parser = new SharingParser();
+  return (bytes) => parser.parse(bytes) ?? parseWithoutManagedFields(bytes);
 }
 
 export function hasMetadata(value: unknown): value is JsonObject & { metadata: JsonObject } {

@@ -47,12 +47,15 @@ export async function* watch(
     .stream()
     .catch((error: unknown) => rethrow(caller, target, error));
 
-  const parse = parserFor(options);
-  const decode = (line: string): WatchEvent<unknown> => {
+  let parse = parserFor(options);
+  const parseChange = parserFor({ managedFields: options.managedFields });
+  const decode = (line: Buffer): WatchEvent<unknown> => {
     const { type, object } = parse(line) ?? {};
     if (type === "ERROR" && isRecord(object)) throw refusal(action, statusOfEvent(object));
     const known = type === "MODIFIED" || type === "ADDED" || type === "DELETED" || type === "BOOKMARK";
     if (!known || !hasMetadata(object)) throw unexpectedReply(action);
+    // Only the events of a list share parts with each other.
+    if (type !== "ADDED") parse = parseChange;
     return { type, object: delivered(caller, kind, object, metadataOnly) };
   };
 
@@ -66,10 +69,10 @@ export async function* watch(
         if (line.length > 1) yield decode(line);
       }
     }
-    const rest = splitter.rest().trim();
+    const rest = splitter.rest().toString().trim();
     if (!rest) return;
     if (!parseObject(rest)) throw new ConnectionError(`Cannot ${action}: the stream ended inside an event.`);
-    yield decode(rest);
+    yield decode(Buffer.from(rest));
   } finally {
     scope.abort();
   }
