@@ -10,6 +10,9 @@ RUN npm run build && npm prune --omit=dev --omit=optional
 FROM node:24-slim
 WORKDIR /app
 ENV NODE_ENV=production
+# These two keep resident memory low: glibc gives large buffers back, and V8 keeps its young generation small.
+ENV MALLOC_MMAP_THRESHOLD_=131072
+ENV NODE_OPTIONS=--max-semi-space-size=8
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
