@@ -1,13 +1,17 @@
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
+import { vendor, vendorAliases } from "./vendor.js";
 
 /**
  * Writes the package's JavaScript. It is bundled, because loading some 200 small modules takes Node twice as long.
  * All the entries are built together, so they share one copy of each class.
  */
 export function bundle(outdir: string): void {
+  const absWorkingDir = fileURLToPath(new URL("..", import.meta.url));
+  vendor(join(outdir, "vendor"));
   buildSync({
-    absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
+    absWorkingDir,
     entryPoints: {
       index: "src/index.ts",
       "kinds/index": "src/kinds/index.ts",
@@ -25,8 +29,20 @@ export function bundle(outdir: string): void {
     bundle: true,
     splitting: true,
     packages: "external",
+    alias: vendorAliases,
+    external: ["#vendor/*", "./load-pino.cjs"],
     format: "esm",
     platform: "node",
     target: "node20.19",
+  });
+  // It must stay CommonJS, and so apart. The default logger, which several entries share, imports it from a chunk.
+  buildSync({
+    absWorkingDir,
+    entryPoints: ["src/logging/load-pino.cjs"],
+    outfile: join(outdir, "lib/load-pino.cjs"),
+    bundle: true,
+    alias: vendorAliases,
+    external: ["#vendor/*"],
+    platform: "node",
   });
 }

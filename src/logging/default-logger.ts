@@ -1,7 +1,7 @@
-import { pino } from "pino";
 import { ignore } from "../core/async.js";
 import type { Logger } from "../core/logger.js";
 import { unicodeEscape } from "../core/json-encoding.js";
+import { loadPino } from "./load-pino.cjs";
 import { formatForTerminal } from "./terminal-format.js";
 
 const levels = ["debug", "info", "warn", "error", "silent"];
@@ -17,6 +17,7 @@ export function defaultLogger(usualLevel = "info", isUsuallyText = process.stder
   const { stderr } = process;
   const readable = formats.includes(format) ? format === "text" : isUsuallyText;
   const colour = stderr.isTTY && stderr.hasColors();
+  const pino = loadPino();
   const logger = pino(
     {
       level: levels.includes(level) ? level : usualLevel,
@@ -52,7 +53,7 @@ function escapeForJson(line: string): string {
 /** Leaves out an error's other fields: HTTP libraries hang whole requests there, credentials included. */
 function describeError(error: unknown): unknown {
   if (!(error instanceof Error)) return error;
-  const { type, message, stack } = pino.stdSerializers.err(error);
+  const { type, message, stack } = loadPino().stdSerializers.err(error);
   // pino appends the cause's message, which keelson's own errors quote already.
   const { cause } = error;
   const quotesCause = cause instanceof Error && error.message.endsWith(cause.message);

@@ -14,6 +14,18 @@ test("publint and are-the-types-wrong find nothing in the tarball", async () => 
   await succeed(root, "node_modules/.bin/attw", tarball, "--profile", "esm-only");
 });
 
+test("an install takes under 10 MB of disk, with the manual and the bundled libraries' licences", async () => {
+  const cwd = await temporaryFolder({ "package.json": "{}" });
+  await succeed(cwd, "npm", "install", tarball);
+  expect(parseInt(await succeed(cwd, "du", "-sk", "node_modules"))).toBeLessThan(10 * 1024);
+
+  const read = (path) => readFile(join(cwd, "node_modules/keelson", path), "utf8");
+  expect(await read("docs/production.md")).toContain("# Running in production");
+  const licences = await read("dist/vendor/LICENSES.txt");
+  // tar comes with minipass inside it, where no bundler sees it.
+  for (const name of ["pino", "tar", "minipass"]) expect(licences).toMatch(new RegExp(`^${name} \\d`, "m"));
+});
+
 const program = `
 import { setTimeout } from "node:timers/promises";
 import { defineController, Manager } from "keelson";

@@ -1,7 +1,5 @@
-import { monitorEventLoopDelay } from "node:perf_hooks";
+import { watchEventLoop } from "./event-loop-delay.js";
 import type { Families } from "./families.js";
-
-const resolutionMs = 20;
 
 /** prom-client's default metrics can never be stopped, so these few stand in. The result stops them. */
 export function processMetrics(families: Families): () => void {
@@ -17,19 +15,12 @@ export function processMetrics(families: Families): () => void {
     return [[{}, (user + system) / 1e6]];
   });
 
-  const delays = monitorEventLoopDelay({ resolution: resolutionMs });
-  delays.enable();
+  const delays = watchEventLoop();
   families.sampled(
     "keelson_event_loop_delay_seconds",
     "How late timers ran since the last scrape.",
     ["statistic"],
-    () => {
-      // Node measures from one tick to the next, which includes the interval itself.
-      const late = (nanoseconds: number) => Math.max(0, nanoseconds / 1e9 - resolutionMs / 1000);
-      const statistics = { p50: delays.percentile(50), p99: delays.percentile(99), max: delays.max };
-      delays.reset();
-      return Object.entries(statistics).map(([statistic, value]) => [{ statistic }, late(value)]);
-    },
+    () => Object.entries(delays.take()).map(([statistic, value]) => [{ statistic }, value]),
   );
-  return () => void delays.disable();
+  return delays.stop;
 }
