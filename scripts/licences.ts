@@ -17,7 +17,11 @@ export function licencesOf(names: readonly string[], root: string): string {
   const visit = (name: string, from: string) => {
     const folder = folderOf(name, from);
     const read = (file: string) => readFileSync(join(folder, file), "utf8").trim();
-    const { version, license = "see below", dependencies = {} } = JSON.parse(read("package.json")) as Manifest;
+    const {
+      version,
+      license = "see below",
+      dependencies = {},
+    } = JSON.parse(read("package.json")) as Manifest;
     const title = `${name} ${version} (${license})`;
     if (texts.has(title)) return;
     const files = readdirSync(folder).filter((file) => /^(licen[cs]e|copying|copyright|notice)/i.test(file));

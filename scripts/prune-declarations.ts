@@ -16,7 +16,9 @@ export function pruneDeclarations(root: string): void {
   const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8")) as Manifest;
   const installed = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies });
   const reached = new Set(
-    Object.values(manifest.exports).flatMap((entry) => (typeof entry === "string" ? [] : join(root, entry.types))),
+    Object.values(manifest.exports).flatMap((entry) =>
+      typeof entry === "string" ? [] : join(root, entry.types),
+    ),
   );
   for (const file of reached) {
     for (const { fileName: name } of ts.preProcessFile(readFileSync(file, "utf8")).importedFiles) {

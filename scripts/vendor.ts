@@ -24,24 +24,31 @@ const libraries = [
   "yaml",
 ];
 
-/**
- * From Node 22, an ES module's import of node:http also loads undici for its WebSocket, which takes 3.5 MB and 40 ms.
- * These are what keelson uses of it.
- */
-const httpNames = [
-  "Agent",
-  "createServer",
-  "METHODS",
-  "request",
-  "ServerResponse",
-  "STATUS_CODES",
-  "validateHeaderName",
-  "validateHeaderValue",
-];
+/** Files that give just what keelson uses of a module, where importing the whole of it would load much more. */
+const excerpts = {
+  // From Node 22, an ES module's import of it also loads undici, for its WebSocket: 3.5 MB and 40 ms.
+  "node:http": `const http = require("node:http");
+exports.Agent = http.Agent;
+exports.createServer = http.createServer;
+exports.METHODS = http.METHODS;
+exports.request = http.request;
+exports.ServerResponse = http.ServerResponse;
+exports.STATUS_CODES = http.STATUS_CODES;
+exports.validateHeaderName = http.validateHeaderName;
+exports.validateHeaderValue = http.validateHeaderValue;
+`,
+  // Its index also loads the default metrics, node:cluster and OpenTelemetry's API: 2 MB and 45 ms. These paths are
+  // why package.json allows only its patch releases.
+  "prom-client": `exports.Counter = require("prom-client/lib/counter.js");
+exports.Gauge = require("prom-client/lib/gauge.js");
+exports.Histogram = require("prom-client/lib/histogram.js");
+exports.Registry = require("prom-client/lib/registry.js");
+`,
+};
 
 /** What the package imports in place of each name. */
 export const vendorAliases = Object.fromEntries(
-  [...libraries, "node:http"].map((name) => [name, `#vendor/${fileOf(name)}`]),
+  [...libraries, ...Object.keys(excerpts)].map((name) => [name, `#vendor/${fileOf(name)}`]),
 );
 
 function fileOf(name: string): string {
@@ -71,7 +78,6 @@ export function vendor(outdir: string): void {
     });
   }
   const write = (file: string, text: string) => writeFileSync(join(outdir, file), text);
-  const http = httpNames.join(", ");
-  write("http.cjs", `const { ${http} } = require("node:http");\nmodule.exports = { ${http} };\n`);
+  for (const [name, text] of Object.entries(excerpts)) write(`${fileOf(name)}.cjs`, text);
   write("LICENSES.txt", licencesOf(libraries, root));
 }

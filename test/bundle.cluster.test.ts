@@ -37,6 +37,7 @@ test.for(["cjs", "esm"])("an operator bundled as %s runs with no node_modules", 
     format,
     banner: { js: banners[format] },
     outfile,
+    logLevel: "error",
   });
   await cluster.client.create(ConfigMap, { metadata: { namespace, name: "a" } });
   const env = { KUBECONFIG: cluster.kubeconfigPath, NODE_PATH: "" };
@@ -58,7 +59,10 @@ async function runWithReport(code) {
     process.on("exit", () => console.log(Object.keys(createRequire(import.meta.url).cache), process.moduleLoadList.join()));
     const config = { server: "https://127.0.0.1:1", namespace: "default" };
     ${code}`;
-  return start(process.execPath, ["main.js"], { cwd: await project({ "main.js": main }), env: { KEELSON_LOG: "info" } }).ended;
+  return start(process.execPath, ["main.js"], {
+    cwd: await project({ "main.js": main }),
+    env: { KEELSON_LOG: "info" },
+  }).ended;
 }
 
 test("a program with its own logger loads no pino, and no other library", async () => {
@@ -70,12 +74,15 @@ test("a program with its own logger loads no pino, and no other library", async 
   expect(stdout).not.toContain("undici");
 });
 
-test.for(["process.exit(1)", "throw new Error()"])("the default logger's first lines outlive %s", async (ending) => {
-  const { stdout, stderr } = await runWithReport(`
+test.for(["process.exit(1)", "throw new Error()"])(
+  "the default logger's first lines outlive %s",
+  async (ending) => {
+    const { stdout, stderr } = await runWithReport(`
     const { logger } = new Manager({ config }).env;
     logger.info("First");
     logger.child({ a: 1 }).warn("Second");
     ${ending};`);
-  expect(stdout).toContain("vendor/pino.cjs");
-  expect(stderr.split("\n", 2).map((line) => JSON.parse(line).msg)).toEqual(["First", "Second"]);
-});
+    expect(stdout).toContain("vendor/pino.cjs");
+    expect(stderr.split("\n", 2).map((line) => JSON.parse(line).msg)).toEqual(["First", "Second"]);
+  },
+);

@@ -6,24 +6,27 @@ afterEach(() => {
   vi.useRealTimers();
 });
 
-test.for([0, 250, 499])("a stall that begins %i ms after a scrape shows in the next, and only there", (offset) => {
-  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
-  let now = 0;
-  vi.spyOn(performance, "now").mockImplementation(() => now);
-  const delays = watchEventLoop();
-  const tickAfter = (ms) => {
-    now += ms;
-    vi.advanceTimersToNextTimer();
-  };
+test.for([0, 250, 499])(
+  "a stall that begins %i ms after a scrape shows in the next, and only there",
+  (offset) => {
+    vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+    let now = 0;
+    vi.spyOn(performance, "now").mockImplementation(() => now);
+    const delays = watchEventLoop();
+    const tickAfter = (ms) => {
+      now += ms;
+      vi.advanceTimersToNextTimer();
+    };
 
-  tickAfter(500);
-  expect(delays.take()).toEqual({ p50: 0, p99: 0, max: 0 });
-  tickAfter(offset + 3000);
-  for (let ticks = 0; ticks < 20; ticks++) tickAfter(500);
-  const late = (2500 + offset) / 1000;
-  expect(delays.take()).toEqual({ p50: 0, p99: late, max: late });
-  expect(delays.take()).toEqual({ p50: 0, p99: 0, max: 0 });
+    tickAfter(500);
+    expect(delays.take()).toEqual({ p50: 0, p99: 0, max: 0 });
+    tickAfter(offset + 3000);
+    for (let ticks = 0; ticks < 20; ticks++) tickAfter(500);
+    const late = (2500 + offset) / 1000;
+    expect(delays.take()).toEqual({ p50: 0, p99: late, max: late });
+    expect(delays.take()).toEqual({ p50: 0, p99: 0, max: 0 });
 
-  delays.stop();
-  expect(vi.getTimerCount()).toBe(0);
-});
+    delays.stop();
+    expect(vi.getTimerCount()).toBe(0);
+  },
+);
