@@ -6,7 +6,7 @@ afterEach(() => {
   vi.useRealTimers();
 });
 
-test.for([0, 250, 499])(
+test.for([0, 500, 999])(
   "a stall that begins %i ms after a scrape shows in the next, and only there",
   (offset) => {
     vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
@@ -18,11 +18,11 @@ test.for([0, 250, 499])(
       vi.advanceTimersToNextTimer();
     };
 
-    tickAfter(500);
+    tickAfter(1000);
     expect(delays.take()).toEqual({ p50: 0, p99: 0, max: 0 });
     tickAfter(offset + 3000);
-    for (let ticks = 0; ticks < 20; ticks++) tickAfter(500);
-    const late = (2500 + offset) / 1000;
+    for (let ticks = 0; ticks < 20; ticks++) tickAfter(1000);
+    const late = (2000 + offset) / 1000;
     expect(delays.take()).toEqual({ p50: 0, p99: late, max: late });
     expect(delays.take()).toEqual({ p50: 0, p99: 0, max: 0 });
 

@@ -1,7 +1,7 @@
-/** Waking an idle process costs about 0.1 ms of CPU. A stall shows as its length, less at most this much. */
-const intervalMs = 500;
+/** Waking an idle process costs about 0.2 ms of CPU. A stall shows as its length, less at most this much. */
+const intervalMs = 1000;
 /** An hour's worth, for a process that nobody scrapes. */
-const mostSamples = 7200;
+const mostSamples = 3600;
 
 /**
  * Measures how late a timer runs, in real time whatever the manager's clock is. Node's `monitorEventLoopDelay` skips the
