@@ -3,7 +3,8 @@ import { compileSamples } from "./compile-samples.js";
 import { blocksOf, pages, proseOf } from "./pages.js";
 
 const blocks = pages.flatMap(blocksOf);
-const samples = blocks.filter(({ language }) => language === "ts");
+// The recipes are parts of files in examples/recipes, which are compiled whole. recipes.test.ts compares the two.
+const samples = blocks.filter(({ language, page }) => language === "ts" && page !== "docs/recipes.md");
 
 const mistakes = [
   ["await ctx.get(Job, 'undeclared');", "not assignable"],
