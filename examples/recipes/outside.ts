@@ -1,10 +1,10 @@
-import { defineController, defineExternal } from "keelson";
+import { defineController, defineExternal, type ObjectOf } from "keelson";
 import { ConfigMap } from "keelson/kinds";
 import { WebApp } from "../webapp/operator.js";
 import { storage } from "./storage.js";
 
 // #region recipe
-const bucket = defineExternal({
+const bucket = defineExternal<ObjectOf<typeof WebApp>>({
   name: "bucket",
   create: (_, { token, signal }) => storage.create(token, signal),
   find: (_, { token, signal }) => storage.findByTag(token, signal),
