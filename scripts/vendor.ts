@@ -18,6 +18,7 @@ const libraries = [
   "commander",
   "fast-json-patch",
   "pino",
+  "prom-client",
   "socks",
   "tar",
   "ws",
@@ -25,7 +26,13 @@ const libraries = [
 ];
 
 /** Files that give just what keelson uses of a module, where importing the whole of it would load much more. */
-const excerpts = {
+const excerpts: Record<string, string> = {
+  // Its index also loads the default metrics, node:cluster and OpenTelemetry's API: 2 MB and 45 ms.
+  "prom-client": `exports.Counter = require("prom-client/lib/counter.js");
+exports.Gauge = require("prom-client/lib/gauge.js");
+exports.Histogram = require("prom-client/lib/histogram.js");
+exports.Registry = require("prom-client/lib/registry.js");
+`,
   // From Node 22, an ES module's import of it also loads undici, for its WebSocket: 3.5 MB and 40 ms.
   "node:http": `const http = require("node:http");
 exports.Agent = http.Agent;
@@ -36,13 +43,6 @@ exports.ServerResponse = http.ServerResponse;
 exports.STATUS_CODES = http.STATUS_CODES;
 exports.validateHeaderName = http.validateHeaderName;
 exports.validateHeaderValue = http.validateHeaderValue;
-`,
-  // Its index also loads the default metrics, node:cluster and OpenTelemetry's API: 2 MB and 45 ms. These paths are
-  // why package.json allows only its patch releases.
-  "prom-client": `exports.Counter = require("prom-client/lib/counter.js");
-exports.Gauge = require("prom-client/lib/gauge.js");
-exports.Histogram = require("prom-client/lib/histogram.js");
-exports.Registry = require("prom-client/lib/registry.js");
 `,
 };
 
@@ -59,7 +59,7 @@ export function vendor(outdir: string): void {
   for (const name of libraries) {
     const names = Object.keys(require(name) as object).filter((key) => key !== "default");
     buildSync({
-      stdin: { contents: `module.exports = require("${name}");`, resolveDir: root },
+      stdin: { contents: excerpts[name] ?? `module.exports = require("${name}");`, resolveDir: root },
       outfile: join(outdir, `${fileOf(name)}.cjs`),
       // Node finds the names that an ES module may import by reading the text, and understands this form.
       footer: { js: `0 && (module.exports = { ${names.join(", ")} });` },
@@ -78,6 +78,7 @@ export function vendor(outdir: string): void {
     });
   }
   const write = (file: string, text: string) => writeFileSync(join(outdir, file), text);
-  for (const [name, text] of Object.entries(excerpts)) write(`${fileOf(name)}.cjs`, text);
+  for (const [name, text] of Object.entries(excerpts))
+    if (!libraries.includes(name)) write(`${fileOf(name)}.cjs`, text);
   write("LICENSES.txt", licencesOf(libraries, root));
 }

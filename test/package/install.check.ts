@@ -17,7 +17,7 @@ test("publint and are-the-types-wrong find nothing in the tarball", async () => 
 test("an install takes under 10 MB of disk, with the manual and the bundled libraries' licences", async () => {
   const cwd = await temporaryFolder({ "package.json": "{}" });
   await succeed(cwd, "npm", "install", tarball);
-  expect(parseInt(await succeed(cwd, "du", "-sk", "node_modules"))).toBeLessThan(10 * 1024);
+  expect(parseInt(await succeed(cwd, "du", "-sk", "node_modules"))).toBeLessThan(10e6 / 1024);
 
   const read = (path) => readFile(join(cwd, "node_modules/keelson", path), "utf8");
   expect(await read("docs/production.md")).toContain("# Running in production");
