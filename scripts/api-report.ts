@@ -1,12 +1,27 @@
-// Writes the public API to api/. With --check it compares instead, so that no change to the API is an accident.
+// Writes the public API to api/, and its reference to docs/reference/. With --check it compares instead, so that no
+// change to the API is an accident. Either way it fails on a missing doc comment, and on a type that users cannot name.
 import { spawnSync } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import ts from "typescript";
+import { defineProgram } from "../src/cli/program.js";
+import { writeReference } from "./api/reference.js";
+import { Surface } from "./api/surface.js";
+import { namingProblems } from "./api/unexported.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 /** The only packages that public declarations may mention. */
@@ -15,6 +30,7 @@ const allowedPackages = ["@types/node", "@standard-schema/spec"];
 const peer = { name: "zod", folder: "dist/zod/" };
 /** Entry points that are generated, and whose names alone are reported. */
 const generated = ["keelson/kinds", "keelson/zod"];
+const referenceFolder = "docs/reference";
 const userOptions = {
   strict: true,
   module: "nodenext",
@@ -24,6 +40,7 @@ const userOptions = {
 };
 
 const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8")) as {
+  version: string;
   exports: Record<string, { types?: string }>;
 };
 const entryPoints = Object.entries(manifest.exports).flatMap(([path, { types }]) =>
@@ -44,7 +61,7 @@ function refuse(diagnostics: readonly ts.Diagnostic[], problem: string): void {
 /** By their paths in the package. */
 function emitDeclarations(): Map<string, string> {
   const config = ts.readJsonConfigFile(join(root, "tsconfig.build.json"), (path) => ts.sys.readFile(path));
-  const overrides = { emitDeclarationOnly: true, noCheck: true, removeComments: true };
+  const overrides = { emitDeclarationOnly: true, noCheck: true };
   const { fileNames, options } = ts.parseJsonSourceFileConfigFileContent(config, ts.sys, root, overrides);
   const files = new Map<string, string>();
   const { diagnostics } = ts
@@ -55,7 +72,7 @@ function emitDeclarations(): Map<string, string> {
 }
 
 /** Installs the declarations in a user's project that has only the allowed packages, and compiles them there. */
-function compileAlone(project: string, declarations: Map<string, string>) {
+function compileAlone(project: string, declarations: Map<string, string>): Surface {
   const installed = join(project, "node_modules/keelson");
   for (const [path, text] of declarations) write(join(installed, path), text);
   cpSync(join(root, "package.json"), join(installed, "package.json"));
@@ -78,22 +95,13 @@ function compileAlone(project: string, declarations: Map<string, string>) {
     ts.getPreEmitDiagnostics(program),
     "The declarations do not compile alone. They name something internal, or another package's types.",
   );
-  return { program, installed };
+  const files = new Map(entryPoints.map(({ name, types }) => [name, join(installed, types)]));
+  return new Surface(program, installed, files);
 }
 
-function listExports({ program, installed }: ReturnType<typeof compileAlone>): string {
-  const checker = program.getTypeChecker();
-  const isValue = (symbol: ts.Symbol) =>
-    !symbol.declarations?.some(ts.isTypeOnlyExportDeclaration) &&
-    (symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol).flags &
-      ts.SymbolFlags.Value;
-  const sections = entryPoints.map(({ name, types }) => {
-    const file = program.getSourceFile(join(installed, types));
-    const module = file && checker.getSymbolAtLocation(file);
-    if (!module) throw new Error(`${name} has no declarations at ${types}.`);
-    const lines = checker
-      .getExportsOfModule(module)
-      .map((each) => `  ${isValue(each) ? "value" : "type"} ${each.name}`);
+function listExports(surface: Surface): string {
+  const sections = surface.entryPoints.map(({ name, exports }) => {
+    const lines = exports.map((each) => `  ${each.isValue ? "value" : "type"} ${each.name}`);
     return [name, ...lines.sort(), ""].join("\n");
   });
   return sections.join("\n");
@@ -140,19 +148,31 @@ const { check } = parseArgs({ options: { check: { type: "boolean" } } }).values;
 const project = mkdtempSync(join(tmpdir(), "keelson-api-"));
 try {
   const declarations = emitDeclarations();
-  const reports = {
-    "api/exports.txt": listExports(compileAlone(project, declarations)),
-    "api/signatures.txt": extractSignatures(project, declarations),
-  };
-  for (const [path, report] of Object.entries(reports)) {
-    const text = `// Written by "npm run api:report". Do not edit.\n\n${report}`;
+  const surface = compileAlone(project, declarations);
+  const { pages, undocumented } = await writeReference(surface, generated, defineProgram(manifest.version));
+  const notice = '// Written by "npm run api:report". Do not edit.\n\n';
+  const reports = new Map([
+    ["api/exports.txt", notice + listExports(surface)],
+    ["api/signatures.txt", notice + extractSignatures(project, declarations)],
+    ...[...pages].map(([file, text]) => [`${referenceFolder}/${file}`, text] as const),
+  ]);
+  const problems = [...namingProblems(surface), ...undocumented.map((name) => `${name} has no doc comment.`)];
+  for (const [path, text] of reports) {
     if (!check) write(join(root, path), text);
-    else if (text !== readFileSync(join(root, path), "utf8")) {
-      spawnSync("diff", ["-u", path, "-"], { cwd: root, input: text, stdio: ["pipe", "inherit", "inherit"] });
-      console.error(`${path} is out of date. If you mean to change the API, run "npm run api:report".`);
-      process.exitCode = 1;
+    else if (!existsSync(join(root, path)) || text !== readFileSync(join(root, path), "utf8")) {
+      spawnSync("diff", ["-uN", path, "-"], {
+        cwd: root,
+        input: text,
+        stdio: ["pipe", "inherit", "inherit"],
+      });
+      problems.push(`${path} is out of date. If you mean to change the API, run "npm run api:report".`);
     }
   }
+  for (const file of readdirSync(join(root, referenceFolder)).filter((each) => !pages.has(each))) {
+    problems.push(`${referenceFolder}/${file} belongs to no entry point. Delete it.`);
+  }
+  for (const problem of problems) console.error(problem);
+  if (problems.length > 0) process.exitCode = 1;
 } finally {
   rmSync(project, { recursive: true, force: true });
 }

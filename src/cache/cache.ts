@@ -13,6 +13,7 @@ import type { SharedInformer } from "./shared-informer.js";
 /** @internal */
 export type Watch = Pick<SharedInformer, "selection" | "namespace" | "health" | "isSynced">;
 
+/** The options of `new Cache`. */
 export interface CacheOptions {
   /** `false` holds informers until `start()`. Default: true. */
   readonly autoStart?: boolean | undefined;
@@ -31,7 +32,7 @@ export function checkInformerOptions(where: string, options: InformerOptions): v
   if (options.transform !== undefined) checkFunction(where, "transform", options.transform);
 }
 
-/** Hands out informers. Those with equal options share one watch and one copy of each object. */
+/** A cache hands out informers. Those with equal options share one watch and one copy of each object. */
 export class Cache implements AsyncDisposable {
   readonly #pool: InformerPool;
   readonly #owner: HandleOwner;
@@ -40,6 +41,7 @@ export class Cache implements AsyncDisposable {
   #stopObserving: (() => void) | undefined;
   #isClosed = false;
 
+  /** Makes a cache that lists and watches through this client. */
   constructor(client: Client, options: CacheOptions = {}) {
     if (!(client instanceof Client))
       throw new UsageError("Cache: give it a Client, as in new Cache(client).");
@@ -87,8 +89,12 @@ export class Cache implements AsyncDisposable {
   /** Gives a handle on a shared informer, and starts that unless the cache holds it until `start()`. */
   informer<K extends Kind>(
     kind: K,
-    options: InformerOptions<MetadataOf<K>> & { readonly metadataOnly: true },
+    options: InformerOptions<MetadataOf<K>> & {
+      /** Fetches and keeps only `metadata`, and the objects' type says so. */
+      readonly metadataOnly: true;
+    },
   ): Informer<MetadataOf<K>>;
+  /** Gives a handle in the same way, on whole objects. */
   informer<K extends Kind>(kind: K, options?: InformerOptions<ObjectOf<K>>): Informer<ObjectOf<K>>;
   informer(kind: Kind, options: object = {}): unknown {
     checkKind("cache.informer", kind);
@@ -126,6 +132,7 @@ export class Cache implements AsyncDisposable {
     await Promise.all([...this.#handles].map((handle) => handle.close()));
   }
 
+  /** Calls `close`, at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

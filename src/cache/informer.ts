@@ -6,20 +6,26 @@ import type { Draft } from "../core/shapes.js";
 /** One namespace, several, or whichever carry some labels at the time. */
 export type Namespaces = string | readonly string[] | { readonly labels: Labels };
 
+/** The options that choose what an informer watches and keeps. */
 export interface InformerOptions<T = KubeObject> {
-  /** Default: all. Cluster-scoped kinds ignore it. */
+  /** The namespaces to watch. Cluster-scoped kinds ignore it. Default: all. */
   readonly namespace?: Namespaces | undefined;
-  /** The server applies it. Default: no selector. */
+  /** A label selector, which the server applies. Default: none. */
   readonly labels?: Labels | undefined;
-  /** The server applies it. Default: no selector. */
+  /** A field selector, which the server applies. Default: none. */
   readonly fields?: Fields | undefined;
-  /** Fetch and keep only `metadata`. Default: false. */
+  /** Fetches and keeps only `metadata`. Default: false. */
   readonly metadataOnly?: boolean | undefined;
-  /** Keep `metadata.managedFields`, often a third of an object. Default: false. */
+  /** Keeps `metadata.managedFields`, which is often a third of an object. Default: false. */
   readonly managedFields?: boolean | undefined;
-  /** Trims each object before it is stored. It may change its argument, but not the object's identity. */
+  /**
+   * Trims each object before it is stored. It may change its argument, but not the object's identity. Default: none.
+   */
   readonly transform?: ((object: Draft<T>) => T) | undefined;
-  /** How often this handle's subscribers get every cached object again. 0 is never. Default: the cache's. */
+  /**
+   * How often this handle's subscribers get every cached object again, plus up to 10%. It sends no request, and 0 is
+   * never. Default: the cache's.
+   */
   readonly resyncMs?: number | undefined;
   /** `false` gives this handle a watch and a store of its own. Default: true. */
   readonly shared?: boolean | undefined;
@@ -36,9 +42,13 @@ export const informerOptionNames = [
   "shared",
 ] as const satisfies (keyof InformerOptions)[];
 
+/** One change to an informer's cache. */
 export interface InformerEvent<T = KubeObject> {
+  /** What happened. An object that comes back under the same name with a new UID gives a delete, and then an add. */
   readonly type: "add" | "update" | "delete";
-  /** For a delete, the last state known. An object that leaves the selectors is a delete too. */
+  /**
+   * The object as it is now. For a delete, the last state known. An object that leaves the selectors is a delete too.
+   */
   readonly object: T;
   /** For an update, the state before. It always has the same UID. */
   readonly previous?: T;
@@ -49,6 +59,7 @@ export interface InformerEvent<T = KubeObject> {
   readonly reason?: "initial" | "resync" | "unwatched";
 }
 
+/** A function that gives the values under which an index finds an object: one, several or none. */
 export type IndexFunction<T = KubeObject> = (
   object: T,
 ) => string | readonly (string | undefined)[] | undefined;
@@ -70,22 +81,38 @@ export interface OwnWrites<T = KubeObject> {
 export interface Informer<T = KubeObject> extends AsyncDisposable {
   /** Resolves once the first list is in the cache. Rejects if the handle is closed before that. */
   readonly synced: Promise<void>;
-  /** These reads do not wait for this process's writes. Ask here whether they lag one. */
+  /** Tells whether the cache lags a write of this process. An informer's reads do not wait for such writes. */
   readonly writes: OwnWrites<T>;
-  /** Throws before sync, as do `list` and `byIndex`: "not known yet" must not pass for "absent". */
+  /**
+   * Gives the cached object, or `undefined`. Before the first sync it throws, as do `list` and `byIndex`, so that
+   * "not known yet" cannot pass for "absent".
+   */
   get(ref: Ref | string): T | undefined;
-  list(options?: { readonly namespace?: string | undefined; readonly labels?: Labels | undefined }): T[];
-  /** Indexes belong to this handle. One named `namespace` is built in. */
+  /** Gives the cached objects that match. */
+  list(options?: {
+    /** Gives only the objects in this namespace. Default: all. */
+    readonly namespace?: string | undefined;
+    /** Gives only the objects that match this selector. Default: all. */
+    readonly labels?: Labels | undefined;
+  }): T[];
+  /**
+   * Adds an index, whose function gives the values under which an object is found. Indexes belong to this handle, and
+   * one named `namespace` is built in.
+   */
   addIndex(name: string, valuesOf: IndexFunction<T>): void;
+  /** Gives the cached objects that have this value in an index. */
   byIndex(name: string, value: string): T[];
   /**
-   * Starts with an add for each cached object. If the subscriber returns a promise, its next event waits for
-   * that. The result, like the signal, unsubscribes.
+   * Calls the subscriber for each event, starting with an add for each cached object. If it returns a promise, its
+   * next event waits for that. The function that is returned unsubscribes.
    */
   subscribe(
     subscriber: (event: InformerEvent<T>) => unknown,
-    options?: { readonly signal?: AbortSignal | undefined },
+    options?: {
+      /** Unsubscribes when it aborts. */
+      readonly signal?: AbortSignal | undefined;
+    },
   ): () => void;
-  /** The watch ends with the last handle on it. */
+  /** Closes this handle. The watch ends with the last handle on it. */
   close(): Promise<void>;
 }

@@ -27,9 +27,8 @@ import type { RunFlags } from "./run.js";
 import { runManager } from "./run-manager.js";
 import type { TypesFlags } from "./types/command.js";
 
-/** Resolves to the exit code for mistakes in the arguments, and rejects if a command fails. */
-export async function main(argv: readonly string[]): Promise<number> {
-  const { version = "" } = await readPackage(ownFolder);
+/** The command with all its subcommands and flags. The reference is generated from it too. */
+export function defineProgram(version: string): Command {
   const program = new Command("keelson")
     .description("Make, try and deploy Kubernetes operators written in TypeScript.")
     .version(version)
@@ -48,6 +47,13 @@ export async function main(argv: readonly string[]): Promise<number> {
     slicesCommand,
   ];
   for (const define of commands) define(program);
+  return program;
+}
+
+/** Resolves to the exit code for mistakes in the arguments, and rejects if a command fails. */
+export async function main(argv: readonly string[]): Promise<number> {
+  const { version = "" } = await readPackage(ownFolder);
+  const program = defineProgram(version);
   try {
     await program.parseAsync(handOverArguments(program, argv));
     return exitCodes.success;

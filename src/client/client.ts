@@ -32,7 +32,7 @@ import type { Applied, Input, Listed, Page, Patch, Result, WatchEvent } from "./
 import type {
   ExecOptions,
   ExecResult,
-  LogOptions,
+  LogsOptions,
   PodProcess,
   PortForward,
   PortForwardOptions,
@@ -47,6 +47,7 @@ export type * from "./options.js";
 export type { JsonPatchOperation, Page, Patch, ServedResource, WatchEvent } from "./shapes.js";
 export type { ExecResult, PodProcess, PortForward } from "./streams/shapes.js";
 
+/** The name of a subresource, such as `status` or `scale`, or `undefined` for the object itself. */
 type Subresource = string | undefined;
 
 /** The key under which `derive` hands the constructor a finished state. */
@@ -54,13 +55,16 @@ const derived = Symbol("derived");
 type Construction = ClientOptions & { readonly [derived]?: { caller: Caller; ownsIdentity: boolean } };
 
 /**
- * Reads and writes objects on the API server, with no cache. Results are the wire's JSON, and yours to change.
- * A call on one namespaced object that names no namespace uses the configuration's.
+ * A client reads and writes objects on the API server, with no cache. Its results are plain JSON, and yours to
+ * change. A call on one namespaced object that names no namespace uses the configuration's.
+ *
+ * A response may have up to 128 MiB, and one watch event 32 MiB. Past that, the call throws a `RangeError`.
  */
 export class Client {
   readonly #caller: Caller;
   readonly #ownsIdentity: boolean;
 
+  /** Makes a client. It connects at the first call. */
   constructor(options: ClientOptions = {}) {
     const state = (options as Construction | null)?.[derived];
     this.#caller = state?.caller ?? rootCaller(options);
@@ -72,7 +76,7 @@ export class Client {
     return this.#caller.discovery;
   }
 
-  /** The object, or `undefined` if there is none. */
+  /** Gives the object, or `undefined` if there is none. */
   get<K extends Kind, Sub extends Subresource = undefined, MetadataOnly extends boolean = false>(
     kind: K,
     ref: Ref | string,
@@ -81,7 +85,7 @@ export class Client {
     return typed(get(this.#caller, kind, ref, options));
   }
 
-  /** All the objects that match, as they were at one moment. */
+  /** Gives all the objects that match, as they were at one moment. */
   list<K extends Kind, MetadataOnly extends boolean = false>(
     kind: K,
     options: ListOptions<MetadataOnly> = {},
@@ -89,7 +93,7 @@ export class Client {
     return typed(list(this.#caller, kind, options));
   }
 
-  /** The same as `list`, fetched a page at a time. It throws a 410 if you take minutes between pages. */
+  /** Gives the same objects as `list`, a page at a time. It throws a 410 if you take minutes between pages. */
   pages<K extends Kind, MetadataOnly extends boolean = false>(
     kind: K,
     options: PagesOptions<MetadataOnly> = {},
@@ -97,7 +101,7 @@ export class Client {
     return pages(this.#caller, kind, options) as AsyncIterable<Page<Listed<K, MetadataOnly>>>;
   }
 
-  /** One stream of changes, which ends or throws when the server's does. For one that heals, use an informer. */
+  /** Gives one stream of changes, which ends or throws when the server's does. For one that heals, use an informer. */
   watch<K extends Kind, MetadataOnly extends boolean = false>(
     kind: K,
     options: WatchOptions<MetadataOnly> = {},
@@ -105,7 +109,10 @@ export class Client {
     return watch(this.#caller, kind, options) as AsyncIterable<WatchEvent<Listed<K, MetadataOnly>>>;
   }
 
-  /** Throws a ConflictError with the reason `AlreadyExists` if the name is taken. */
+  /**
+   * Creates the object, and gives it as it was stored. It throws a `ConflictError` with the reason `AlreadyExists` if
+   * the name is taken.
+   */
   create<K extends Kind, Sub extends Subresource = undefined>(
     kind: K,
     object: NoInfer<Input<K, Sub>>,
@@ -133,7 +140,7 @@ export class Client {
     return typed(patch(this.#caller, kind, ref, change, options));
   }
 
-  /** Server-side apply. It needs a `fieldManager`, here or on the client. */
+  /** Sends a server-side apply. It needs a `fieldManager`, here or on the client. */
   apply<K extends Kind, Sub extends Subresource = undefined>(
     kind: K,
     object: NoInfer<Applied<K, Sub>>,
@@ -155,7 +162,9 @@ export class Client {
     return typed(modify(this.#caller, kind, ref, change, options));
   }
 
-  /** Resolves to false if the object was already absent. Finalizers may keep it for a while after. */
+  /**
+   * Deletes the object. Resolves to false if the object was already absent. Finalizers may keep it for a while after.
+   */
   delete(kind: Kind, ref: Ref | string, options: DeleteOptions = {}): Promise<boolean> {
     return deleteOne(this.#caller, kind, ref, options);
   }
@@ -167,14 +176,18 @@ export class Client {
 
   /**
    * Runs a command in a Pod, with no shell, and collects its output. An exit code other than 0 is a result, not an
-   * error. The command is never sent twice, so after a ConnectionError it may or may not have run.
+   * error. The command is never sent twice, so after a ConnectionError it may or may not have run. The permission is
+   * on `pods/exec`.
    */
   async exec(ref: Ref | string, command: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
     const { exec } = await import("./streams/exec.js");
     return exec(this.#streamCaller(), ref, command, options);
   }
 
-  /** Starts a command in a Pod and gives its streams, for output that is large, binary or endless. */
+  /**
+   * Starts a command in a Pod and gives its streams, for output that is large, binary or endless. The permission is
+   * on `pods/exec`.
+   */
   async spawn(
     ref: Ref | string,
     command: readonly string[],
@@ -184,31 +197,40 @@ export class Client {
     return spawn(this.#streamCaller(), ref, command, options);
   }
 
-  /** Gives the streams of a container's main process. */
+  /** Gives the streams of a container's main process. The permission is on `pods/attach`. */
   async attach(ref: Ref | string, options: ProcessOptions = {}): Promise<PodProcess> {
     const { attach } = await import("./streams/exec.js");
     return attach(this.#streamCaller(), ref, options);
   }
 
-  /** Opens one TCP connection to a Pod's port, through the API server. */
+  /**
+   * Opens one TCP connection to a Pod's port, through the API server. Unlike `portForward`, it opens no local port.
+   * The permission is on `pods/portforward`.
+   */
   async connect(ref: Ref | string, port: number, options: CallOptions = {}): Promise<Duplex> {
     const { connect } = await import("./streams/port-forward.js");
     return connect(this.#streamCaller(), ref, port, options);
   }
 
-  /** Listens on loopback and carries each connection to a Pod's port, for a driver that wants a host and a port. */
+  /**
+   * Listens on loopback and carries each connection to a Pod's port, for a driver that wants a host and a port. The
+   * permission is on `pods/portforward`.
+   */
   async portForward(ref: Ref | string, port: number, options: PortForwardOptions = {}): Promise<PortForward> {
     const { portForward } = await import("./streams/port-forward.js");
     return portForward(this.#streamCaller(), ref, port, options);
   }
 
-  /** The lines of a container's log, without their newlines. With `follow`, it outlasts broken connections. */
-  async *logs(ref: Ref | string, options: LogOptions = {}): AsyncIterable<string> {
+  /**
+   * Gives the lines of a container's log, without their newlines. With `follow`, it outlasts broken connections. The
+   * permission is on `pods/log`.
+   */
+  async *logs(ref: Ref | string, options: LogsOptions = {}): AsyncIterable<string> {
     const { logs } = await import("./streams/logs.js");
     yield* logs(this.#streamCaller(), ref, options);
   }
 
-  /** Any other request, such as one for a Service's proxy. A status outside 2xx is thrown as an ApiError. */
+  /** Sends any other request, such as one for a Service's proxy. A status outside 2xx is thrown as an `ApiError`. */
   request(path: string, options: RequestOptions = {}): Promise<Response> {
     return rawRequest(this.#caller, path, options);
   }
@@ -219,6 +241,7 @@ export class Client {
     return Promise.resolve();
   }
 
+  /** Calls `close`, at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

@@ -8,20 +8,24 @@ import type { CallOptions } from "../core/options.js";
 import type { KubeObject } from "../core/object.js";
 import type { WriteObserver } from "../core/writes.js";
 
+/** The options of `new Client`. */
 export interface ClientOptions {
-  /** Default: what `loadConfig()` finds, at the first call. */
+  /** The cluster and the credentials. Default: what `loadConfig()` finds, at the first call. */
   readonly config?: ConfigSource | undefined;
-  /** Requests a second, which may be a fraction. Watches and discovery are exempt. Default: 0, no limit. */
+  /**
+   * The most requests in a second, which may be a fraction. Watches and discovery are exempt. Default: 0, which is no
+   * limit.
+   */
   readonly qps?: number | undefined;
   /** How many requests may go at once after a quiet spell. Default: `qps`, rounded up. */
   readonly burst?: number | undefined;
   /** The deadline for each attempt. For a watch or a stream it ends when the headers come. Default: 60,000. */
   readonly timeoutMs?: number | undefined;
-  /** Default: `keelson/node-` and the Node.js version. */
+  /** The User-Agent header. Default: `keelson/node-` and the Node.js version. */
   readonly userAgent?: string | undefined;
-  /** For writes that name none. Default: the server takes the user agent up to its first slash. */
+  /** The field manager of writes that name none. Default: the user agent, up to its first slash. */
   readonly fieldManager?: string | undefined;
-  /** Receives the server's warnings. Default: standard error. */
+  /** Receives the server's warnings, each one once. Default: standard error. */
   readonly logger?: Logger | undefined;
   /** @internal */
   readonly clock?: Clock | undefined;
@@ -29,12 +33,13 @@ export interface ClientOptions {
   readonly instruments?: Instruments | undefined;
 }
 
+/** The ServiceAccount as which a controller makes its requests. A string in its place is the name alone. */
 export interface ServiceAccountOptions {
   /** The ServiceAccount's name. */
   readonly name: string;
-  /** Default: the configuration's namespace. */
+  /** Where the account lives. The namespace is never created. Default: the configuration's namespace. */
   readonly namespace?: string | undefined;
-  /** Create the account when it is missing. Default: false. */
+  /** Creates the account when it is missing. It is given no roles. Default: false. */
   readonly create?: boolean | undefined;
 }
 
@@ -58,15 +63,18 @@ export interface DeriveOptions {
   readonly onSecret?: ((secret: KubeObject) => void) | undefined;
 }
 
+/** The options of `client.get`. */
 export interface GetOptions<Sub = string | undefined, MetadataOnly = boolean> extends CallOptions {
-  /** Such as `status` or `scale`. */
+  /** Reads this subresource, such as `status` or `scale`. Default: the object itself. */
   readonly subresource?: Sub | undefined;
-  /** Fetch only `apiVersion`, `kind` and `metadata`. Default: false. */
+  /** Fetches only `apiVersion`, `kind` and `metadata`. Default: false. */
   readonly metadataOnly?: MetadataOnly | undefined;
 }
 
 export interface SelectOptions extends CallOptions {
-  /** Default: all namespaces for a read, and the configuration's namespace for `deleteAll`. */
+  /**
+   * The namespace to look in. Default: all namespaces for a read, and the configuration's namespace for `deleteAll`.
+   */
   readonly namespace?: string | undefined;
   /** A label selector. Default: every object. */
   readonly labels?: Labels | undefined;
@@ -74,13 +82,15 @@ export interface SelectOptions extends CallOptions {
   readonly fields?: Fields | undefined;
 }
 
+/** The options of `client.list`. */
 export interface ListOptions<MetadataOnly = boolean> extends SelectOptions {
   /** @internal `false` lets the client leave them unparsed. */
   readonly managedFields?: boolean | undefined;
-  /** Fetch only `apiVersion`, `kind` and `metadata`. Default: false. */
+  /** Fetches only `apiVersion`, `kind` and `metadata`. Default: false. */
   readonly metadataOnly?: MetadataOnly | undefined;
 }
 
+/** The options of `client.pages`. */
 export interface PagesOptions<MetadataOnly = boolean> extends ListOptions<MetadataOnly> {
   /** The most objects on a page. Default: 500. */
   readonly limit?: number | undefined;
@@ -91,62 +101,68 @@ export interface PagesOptions<MetadataOnly = boolean> extends ListOptions<Metada
   readonly onRestart?: (() => unknown) | undefined;
 }
 
+/** The options of `client.watch`. */
 export interface WatchOptions<MetadataOnly = boolean> extends ListOptions<MetadataOnly> {
-  /** Give the changes after this version. Default: an ADDED for each existing object, then the changes. */
+  /** Gives the changes after this version. Default: an ADDED for each existing object, and then the changes. */
   readonly resourceVersion?: string | undefined;
-  /** Give the existing objects first, and then a BOOKMARK that marks their end. Default: false. */
+  /** Gives the existing objects first, and then a BOOKMARK that marks their end. Default: false. */
   readonly sendInitialEvents?: boolean | undefined;
   /** When the server should end the stream, rounded up to seconds. Default: its own choice, 30 to 60 minutes. */
   readonly timeoutMs?: number | undefined;
-  /** Ask for BOOKMARK events, which carry only a resource version. Default: false. */
+  /** Asks for BOOKMARK events, which carry only a resource version. Default: false. */
   readonly bookmarks?: boolean | undefined;
   /** @internal */
   readonly onOpen?: ((stream: { readonly pinged: boolean }) => void) | undefined;
 }
 
+/** The options of the client's `create`, `update`, `patch` and `modify`. */
 export interface WriteOptions<Sub = string | undefined> extends CallOptions {
-  /** Such as `status`, `scale` or `eviction`. */
+  /** Writes this subresource, such as `status`, `scale` or `eviction`. Default: the object itself. */
   readonly subresource?: Sub | undefined;
-  /** Default: the client's. */
+  /** The name under which the server records the fields that are written. Default: the client's. */
   readonly fieldManager?: string | undefined;
-  /** Have the server check the write and store nothing. Default: false. */
+  /** Has the server check the write and store nothing. Default: false. */
   readonly dryRun?: boolean | undefined;
   /** What the server does about unknown and repeated fields. Default: `Strict`, which refuses the write. */
   readonly fieldValidation?: "Strict" | "Warn" | "Ignore" | undefined;
 }
 
+/** The options of `client.apply`. */
 export interface ApplyOptions<Sub = string | undefined> extends WriteOptions<Sub> {
-  /** Take over fields that other managers own. Default: false, which makes that a ConflictError. */
+  /** Takes over fields that other managers own. Default: false, which makes that a `ConflictError`. */
   readonly force?: boolean | undefined;
 }
 
 interface DeletionOptions extends CallOptions {
   /** What becomes of dependents. Default: the kind's own, which is `Background` for most. */
   readonly propagationPolicy?: "Background" | "Foreground" | "Orphan" | undefined;
-  /** As in the API's DeleteOptions: whole seconds, and 0 deletes at once. Default: the object's own. */
+  /** How long the object has to end, in whole seconds. With 0 it is deleted at once. Default: the object's own. */
   readonly gracePeriodSeconds?: number | undefined;
-  /** Have the server check the deletion and delete nothing. Default: false. */
+  /** Has the server check the deletion and delete nothing. Default: false. */
   readonly dryRun?: boolean | undefined;
 }
 
+/** The options of `client.delete`. */
 export interface DeleteOptions extends DeletionOptions {
   /** Unless these match, the call throws a ConflictError. */
   readonly preconditions?:
     { readonly uid?: string | undefined; readonly resourceVersion?: string | undefined } | undefined;
 }
 
+/** The options of `client.deleteAll`. */
 export interface DeleteAllOptions extends DeletionOptions, SelectOptions {}
 
+/** The options of `client.request`. */
 export interface RequestOptions extends CallOptions {
-  /** Default: GET. */
+  /** The HTTP method. Default: GET. */
   readonly method?: string | undefined;
-  /** A list repeats its parameter, and `undefined` leaves it out. */
+  /** The query's parameters. A list repeats its parameter, and `undefined` leaves it out. */
   readonly query?:
     Readonly<Record<string, string | number | boolean | readonly string[] | undefined>> | undefined;
-  /** Added to the client's own. They cannot replace its credentials. */
+  /** Headers to add to the client's own. They cannot replace its credentials. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
-  /** A string or bytes go as they are, and anything else as JSON. */
+  /** The request's body. A string or bytes go as they are, and anything else as JSON. */
   readonly body?: unknown;
-  /** Resolve when the headers come, and put no deadline or size limit on the body. Default: false. */
+  /** Resolves when the headers come, and puts no deadline or size limit on the body. Default: false. */
   readonly stream?: boolean | undefined;
 }

@@ -8,9 +8,12 @@ import type { Cluster } from "./cluster.js";
 
 /** For a controller that works through another client, perhaps on another cluster. */
 export interface Injection {
-  /** Given alone, it gets a cache of its own. */
+  /**
+   * Another client to work through, perhaps on another cluster. Given alone, it gets a cache of its own. Default: the
+   * manager's.
+   */
   readonly client?: Client | undefined;
-  /** Given alone, its client is used. */
+  /** Another cache to read from. Given alone, its client is used. Default: the manager's. */
   readonly cache?: Cache | undefined;
 }
 

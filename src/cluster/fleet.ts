@@ -15,10 +15,19 @@ import { checkSources, type FleetSources, sourceOptionNames } from "./sources/op
 import { sourcesOf } from "./sources/sources.js";
 import type { Basis, Listed } from "./sources/source.js";
 
+/**
+ * The manager's other clusters. Give at least one of the sources `secrets`, `clusterApi`, `kubeconfig` and `source`.
+ */
 export interface FleetOptions extends FleetSources {
-  /** Where controllers watch in the member clusters, unless an entry says otherwise. Default: everywhere. */
+  /**
+   * Where controllers watch in the member clusters, unless an entry says otherwise. The manager's own `namespace`
+   * concerns only the home cluster. Default: everywhere.
+   */
   readonly namespace?: Namespaces | undefined;
-  /** What the marks on children call the home cluster. Do not change it. Default: the UID of its `kube-system` namespace. */
+  /**
+   * What the marks on children call the home cluster. Set it from the start if you may ever restore home into a new
+   * cluster, and do not change it. Default: the UID of its `kube-system` namespace.
+   */
   readonly home?: string | undefined;
   /**
    * What a deleted owner does about its children in a cluster that has left the fleet: it goes without them, or it

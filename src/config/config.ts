@@ -1,13 +1,14 @@
 /** A program that prints an ExecCredential, as in a kubeconfig's `exec`. */
 export interface ExecPlugin {
-  /** `client.authentication.k8s.io/v1`, or `v1beta1` of that group. */
+  /** Either `client.authentication.k8s.io/v1`, or `v1beta1` of that group. */
   readonly apiVersion: string;
-  /** Run without a shell. A bare name is looked up on PATH. */
+  /** The program, which is run without a shell. A bare name is looked up on PATH. */
   readonly command: string;
+  /** Its arguments. Default: none. */
   readonly args?: readonly string[] | undefined;
-  /** Added to this process's environment. */
+  /** Variables to add to this process's environment. Default: none. */
   readonly env?: Readonly<Record<string, string>> | undefined;
-  /** Shown when the command is not installed. */
+  /** The text that is shown when the command is not installed. */
   readonly installHint?: string | undefined;
   /** Whether the plugin may use the terminal. Default: `"IfAvailable"`. */
   readonly interactiveMode?: "Never" | "IfAvailable" | "Always" | undefined;
@@ -19,9 +20,13 @@ export interface ExecPlugin {
 
 /** Whom to act as, once authenticated. */
 export interface Impersonation {
+  /** The user's name. */
   readonly user: string;
+  /** The user's UID. */
   readonly uid?: string | undefined;
+  /** The user's groups. */
   readonly groups?: readonly string[] | undefined;
+  /** Further attributes of the user, such as scopes. */
   readonly extra?: Readonly<Record<string, readonly string[]>> | undefined;
 }
 
@@ -29,41 +34,47 @@ export interface Impersonation {
 export interface User {
   /** A bearer token. It is never refreshed. */
   readonly token?: string | undefined;
-  /** Wins over `token` once it can be read. */
+  /** The path of a bearer token. It wins over `token` once it can be read. */
   readonly tokenFile?: string | undefined;
   /** The client certificate, as PEM text. */
   readonly cert?: string | undefined;
+  /** The path of the client certificate, which is used when there is no `cert`. */
   readonly certFile?: string | undefined;
   /** The client certificate's key, as PEM text. */
   readonly key?: string | undefined;
+  /** The path of its key, which is used when there is no `key`. */
   readonly keyFile?: string | undefined;
-  /** For basic authentication, with `password`. */
+  /** The user's name for basic authentication. */
   readonly username?: string | undefined;
+  /** The password for basic authentication. */
   readonly password?: string | undefined;
-  /** Not run if there is a token, a password or a client certificate. */
+  /** A credential plugin, as in a kubeconfig. It is not run if there is a token, a password or a client certificate. */
   readonly exec?: ExecPlugin | undefined;
+  /** Whom to act as, once authenticated. Default: nobody else. */
   readonly impersonate?: Impersonation | undefined;
 }
 
-/** Where a cluster is and who we are there. Plain data: `{ ...config, namespace }` is a Config too. */
+/** Where a cluster is, and who the caller is there. It is plain data, so `{ ...config, namespace }` is a Config too. */
 export interface Config {
   /** The base URL. It may have a path prefix. */
   readonly server: string;
-  /** For calls that name none: the context's or the pod's, else `"default"`. */
+  /**
+   * The namespace of calls that name none. `loadConfig` gives the context's or the Pod's, and otherwise `"default"`.
+   */
   readonly namespace: string;
   /** The authorities to trust, as PEM text. Default: those that Node trusts. */
   readonly ca?: string | undefined;
-  /** Used when there is no `ca`, and reread when it is rotated. */
+  /** The path of the authorities to trust. It is used when there is no `ca`, and is read again when it is rotated. */
   readonly caFile?: string | undefined;
   /** The name to ask for and verify. Default: the host of `server`. */
   readonly tlsServerName?: string | undefined;
   /** Accepts any server certificate. Default: false. */
   readonly insecureSkipTlsVerify?: boolean | undefined;
-  /** An http, https or socks5 URL. Default: from HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
+  /** The proxy's http, https or socks5 URL. Default: from HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
   readonly proxyUrl?: string | undefined;
   /** Does not ask for compressed responses. Default: false. */
   readonly disableCompression?: boolean | undefined;
-  /** Default: anonymous. */
+  /** The credentials. Each file is read again when it is rotated. Default: anonymous. */
   readonly user?: User | undefined;
 }
 
@@ -75,6 +86,7 @@ export interface KubeConfigLike {
   getCurrentUser(): object | null;
 }
 
+/** A `Config`, or the `KubeConfig` of @kubernetes/client-node. */
 export type ConfigSource = Config | KubeConfigLike;
 
 export type Environment = Readonly<Record<string, string | undefined>>;

@@ -14,6 +14,7 @@ import { inClusterConfig, podNamespace, serviceAccountFolder, whyNotInCluster } 
 import { type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig/kubeconfig.js";
 import { checkTrust, type Trust } from "./kubeconfig/untrusted.js";
 
+/** The options of `loadConfig`. */
 export interface LoadConfigOptions extends CallOptions {
   /** The path of the one file to read. Default: KUBECONFIG's files, else ~/.kube/config, else the pod's. */
   readonly kubeconfig?: string | undefined;

@@ -12,7 +12,10 @@ export interface LeaseOptions {
   readonly namespace?: string | undefined;
   /** How long others wait for a silent holder, in milliseconds, rounded up to whole seconds. Default: 15,000. */
   readonly leaseMs?: number | undefined;
-  /** How long a holder goes on without a renewal, in milliseconds. Default: 10,000. */
+  /**
+   * How long a holder goes on without a renewal. It must be less than `leaseMs`, and more than 1.2 times `retryMs`.
+   * Default: 10,000.
+   */
   readonly renewDeadlineMs?: number | undefined;
   /** The time between renewals, and between tries to acquire, in milliseconds. Default: 2,000. */
   readonly retryMs?: number | undefined;

@@ -66,18 +66,23 @@ interface UntypedCondition {
   readonly lastTransitionTime?: string | undefined;
 }
 
+/** The type of one field of an object. */
 type Field<T, Name extends string> = unknown extends T
   ? unknown
   : T extends object
     ? T[Name & keyof T]
     : never;
+/** The type of a list's items. */
 type Item<List> = unknown extends List
   ? UntypedCondition
   : List extends readonly (infer Each)[]
     ? Each
     : never;
 
-/** The condition of one type in an object's status, with the type that the object's kind gives its conditions. */
+/**
+ * Gives the condition of one type in an object's status, or `undefined`. It has the type that the object's kind gives
+ * its conditions.
+ */
 export function findCondition<T extends { readonly metadata: object }>(
   object: T | undefined,
   type: string,

@@ -3,18 +3,25 @@ export class UsageError extends Error {
   override readonly name = "UsageError";
 }
 
-/** Thrown from a reconcile to fail without a retry. The next change runs it again. */
+/** Throw this from a reconcile to fail without a retry. The object's next change runs it again. */
 export class TerminalError extends Error {
   override readonly name = "TerminalError";
 }
 
-/** Thrown from a reconcile to fail and name the delay before the retry, as an API's Retry-After header does. */
+/** Throw this from a reconcile to fail and name the delay before the retry, as an API's Retry-After header does. */
 export class RetryError extends Error {
   override readonly name = "RetryError";
   /** The delay before the retry. If it is 0 or less, the controller's backoff applies. A change runs the object sooner. */
   readonly afterMs: number;
 
-  constructor(message: string, options: ErrorOptions & { readonly afterMs: number }) {
+  /** Makes the error. It also takes a `cause`, as any error does. */
+  constructor(
+    message: string,
+    options: ErrorOptions & {
+      /** The delay before the retry. */
+      readonly afterMs: number;
+    },
+  ) {
     super(message, options);
     const afterMs = (options as Partial<typeof options> | undefined)?.afterMs;
     if (afterMs === undefined || !Number.isFinite(afterMs)) {
@@ -31,16 +38,23 @@ export class LeaseLostError extends Error {
   override readonly name = "LeaseLostError";
 }
 
-/** The server does not serve a kind: its CRD is missing, or the version is not served. */
+/**
+ * The server does not serve a kind: its CRD is missing, or the version is not served. `get` and `delete` never take
+ * this for an absent object.
+ */
 export class KindNotServedError extends Error {
   override readonly name = "KindNotServedError";
 }
 
 /** The `Status` object with which the server explains a failure. */
 export interface Status {
+  /** The HTTP status code. */
   readonly code: number;
+  /** One CamelCase word, such as `NotFound`. */
   readonly reason?: string | undefined;
+  /** The explanation for people. */
   readonly message?: string | undefined;
+  /** The object concerned, the fields at fault, and when to try again, as far as the server says. */
   readonly details?:
     | {
         readonly name?: string;
@@ -58,10 +72,12 @@ export class ApiError extends Error {
   override readonly name: string = "ApiError";
   /** The HTTP status code. */
   readonly code: number;
-  /** Such as `AlreadyExists` or `Expired`. */
+  /** The server's reason, such as `AlreadyExists` or `Expired`. */
   readonly reason: string | undefined;
+  /** The server's whole explanation. */
   readonly status: Status;
 
+  /** Makes the error, as a test's stand-in for a client might. */
   constructor(message: string, status: Status) {
     super(message);
     this.code = status.code;
@@ -70,7 +86,7 @@ export class ApiError extends Error {
   }
 }
 
-/** 403. */
+/** The server answered 403, because the caller lacks a permission or an admission rule refused the request. */
 export class ForbiddenError extends ApiError {
   override readonly name = "ForbiddenError";
 
@@ -80,17 +96,20 @@ export class ForbiddenError extends ApiError {
   }
 }
 
-/** 404. */
+/** The server answered 404. */
 export class NotFoundError extends ApiError {
   override readonly name = "NotFoundError";
 }
 
-/** 409: the object changed since it was read, or (reason `AlreadyExists`) its name is taken. */
+/**
+ * The server answered 409. The object changed since it was read, or with the reason `AlreadyExists` its name is
+ * taken.
+ */
 export class ConflictError extends ApiError {
   override readonly name = "ConflictError";
 }
 
-/** 422. */
+/** The server answered 422, because the object is not valid. */
 export class InvalidError extends ApiError {
   override readonly name = "InvalidError";
 }

@@ -1,5 +1,6 @@
 import type { Draft } from "./shapes.js";
 
+/** Any JSON object. */
 export type JsonObject = Record<string, unknown>;
 
 export function isRecord(value: unknown): value is JsonObject {
@@ -21,10 +22,7 @@ const mostLevels = 20_000;
 /** A merge patch is worked out field by field down to here, which is deeper than a write may be. */
 const mostPatchLevels = 512;
 
-/**
- * A mutable deep copy of a cached object, or of any part of one. Like the other walks in this file, it keeps its own
- * stack, because what the client reads may be nested more deeply than calls can be.
- */
+/** Gives a mutable deep copy of a cached object, or of any part of one, however deeply it is nested. */
 export function draft<T>(object: T): Draft<T> {
   if (typeof object !== "object") return object as Draft<T>;
   const root = { object };

@@ -3,6 +3,7 @@ import type { KubeObject, ObjectMeta } from "./object.js";
 import { checkOptions } from "./options.js";
 import type { DeepPartial, DeepReadonly } from "./shapes.js";
 
+/** Either `"Namespaced"` or `"Cluster"`. */
 export type Scope = "Namespaced" | "Cluster";
 
 /** What a kind made by `defineResource` knows about itself. */
@@ -30,9 +31,13 @@ export interface Kind<
   ApiVersion extends string = string,
   Name extends string = string,
 > {
+  /** The group and version, such as `apps/v1`. */
   readonly apiVersion: ApiVersion;
+  /** The kind's name, such as `Deployment`. */
   readonly kind: Name;
+  /** The name in URLs. If it is absent, discovery tells. */
   readonly plural?: string | undefined;
+  /** Whether its objects are in namespaces. If it is absent, discovery tells. */
   readonly scope?: Scope | undefined;
   /** @internal */
   readonly schema?: KindSchema | undefined;
@@ -50,7 +55,10 @@ type Body<T> = {
 /** A stored object of a kind, of which only the metadata was read. */
 export type MetadataOf<K extends Kind> = KubeObject<K["apiVersion"], K["kind"]>;
 
-/** A stored object of a kind, as in `ObjectOf<typeof WebApp>`. */
+/**
+ * A stored object of a kind, as in `ObjectOf<typeof WebApp>`.
+ * @shown MetadataOf<K> & { /* the kind's fields, as they are read */ }
+ */
 export type ObjectOf<K extends Kind> = MetadataOf<K> & Body<Shapes<K>["read"]>;
 
 interface WrittenHead<K extends Kind> {
@@ -59,10 +67,16 @@ interface WrittenHead<K extends Kind> {
   readonly metadata: ObjectMeta;
 }
 
-/** What `create` and `update` accept for a kind. */
+/**
+ * What `create` and `update` accept for a kind.
+ * @shown { metadata: ObjectMeta /* and the kind's fields, as they are written */ }
+ */
 export type InputOf<K extends Kind> = WrittenHead<K> & Body<Shapes<K>["write"]>;
 
-/** What `apply` accepts for a kind: only the fields that the caller cares about. */
+/**
+ * What `apply` accepts for a kind: only the fields that the caller cares about.
+ * @shown { metadata: ObjectMeta /* and any of the kind's fields, at any depth */ }
+ */
 export type AppliedOf<K extends Kind> = WrittenHead<K> & DeepPartial<Body<Shapes<K>["write"]>>;
 
 type Literal<T, Field extends string> = Field extends keyof T
@@ -80,9 +94,13 @@ export function defineKind<
   const ApiVersion extends string = Literal<T, "apiVersion">,
   const Name extends string = Literal<T, "kind">,
 >(options: {
+  /** The group and version, such as `cert-manager.io/v1`. */
   readonly apiVersion: ApiVersion;
+  /** The kind's name, such as `Certificate`. */
   readonly kind: Name;
+  /** The name in URLs. Default: from discovery. */
   readonly plural?: string | undefined;
+  /** Whether its objects are in namespaces. Default: from discovery. */
   readonly scope?: Scope | undefined;
 }): Kind<T, T, ApiVersion, Name> {
   checkOptions("defineKind", options, ["apiVersion", "kind", "plural", "scope"]);

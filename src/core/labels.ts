@@ -3,8 +3,11 @@ import { isDictionary, ownField } from "./json.js";
 import type { StringMap } from "./object.js";
 import { checkOptions } from "./options.js";
 
+/** Kubernetes' structured selector, with `matchLabels` and `matchExpressions`. */
 export interface LabelSelector {
+  /** Labels that an object must have. */
   readonly matchLabels?: StringMap | undefined;
+  /** Further requirements, all of which must hold. */
   readonly matchExpressions?:
     | readonly {
         readonly key: string;

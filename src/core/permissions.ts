@@ -4,22 +4,26 @@ import { checkKind, type Kind } from "./kind.js";
 import { checkOptions } from "./options.js";
 
 interface Access {
-  /** Such as `get` or `delete`. */
+  /** The verbs to grant, such as `get` or `delete`. */
   readonly verbs: readonly string[];
-  /** Only the objects with these names. Default: all. */
+  /** Grants access only to the objects with these names. Default: all. */
   readonly resourceNames?: readonly string[] | undefined;
 }
 
 interface KindPermission extends Access {
+  /** The kind. Access is granted in the watched namespaces, or across the cluster if the kind is cluster-scoped. */
   readonly resource: Kind;
-  /** Such as `log` or `scale`. Default: the object itself. */
+  /** With `resource`, a subresource such as `log` or `scale`. Default: the object itself. */
   readonly subresource?: string | undefined;
 }
 
 interface RulePermission extends Access {
-  /** The core group is `""`. */
+  /** In place of `resource`, the rule's groups. The core group is `""`. */
   readonly apiGroups: readonly string[];
-  /** Plurals, such as `pods` or `pods/log`, or `*`. */
+  /**
+   * With `apiGroups`, plurals such as `pods` or `pods/log`, or `*`. If the watched namespaces are named, no
+   * cluster-scoped kind is covered.
+   */
   readonly resources: readonly string[];
 }
 

@@ -4,22 +4,29 @@
  */
 import { UsageError } from "./errors.js";
 
+/** A `QuantityValue`, a text such as `"500m"`, a number or a bigint. */
 type Amount = QuantityValue | string | number | bigint;
 
 /** An exact, immutable amount, as `quantity` gives it. Results keep the notation of the first operand that is not 0. */
 export interface QuantityValue {
+  /** Gives the sum. */
   add(other: Amount): QuantityValue;
+  /** Gives the difference. */
   subtract(other: Amount): QuantityValue;
-  /** The factor counts as the decimal that it prints as, so 0.1 is exactly a tenth. */
+  /** Gives the product. The factor counts as the decimal that it prints as, so 0.1 is exactly a tenth. */
   multiply(factor: number | bigint): QuantityValue;
-  /** -1 if this is less than the other, 0 if they are equal in any notation, and 1 if it is more. */
+  /**
+   * Gives -1 if this is less than the other, 0 if they are equal in any notation, and 1 if it is more. Operators such
+   * as `<` throw.
+   */
   compare(other: Amount): -1 | 0 | 1;
-  /** The nearest number, in whole units such as bytes or cores. */
+  /** Gives the nearest number, in whole units such as bytes or cores. */
   toNumber(): number;
-  /** Whole units. A fraction is rounded away from zero, as Kubernetes does. */
+  /** Gives whole units. A fraction is rounded away from zero, as Kubernetes does. */
   toBigInt(): bigint;
-  /** The canonical text, which the server stores unchanged. */
+  /** Gives the canonical text, which the server stores unchanged. */
   toString(): string;
+  /** Gives the same text as `toString`. */
   toJSON(): string;
 }
 
@@ -40,7 +47,10 @@ const tooLarge = 10n ** 21n * unit;
 const longestText = 100;
 const largestExponent = 999;
 
-/** Reads a quantity, such as `"1.5Gi"`, `"500m"` or `2`. It throws a `UsageError` for anything else. */
+/**
+ * Reads a quantity, such as `"1.5Gi"`, `"500m"` or `2`. It throws a `UsageError` for anything else. The text may have
+ * 100 characters and an exponent within ±999, and the amount must be less than 1000E.
+ */
 export function quantity(value: Amount): QuantityValue {
   return read(value);
 }

@@ -8,6 +8,10 @@ export type DeepReadonly<T> = unknown extends T
     ? T
     : { readonly [Field in keyof T]: DeepReadonly<T[Field]> };
 
+/**
+ * `T` with every field writable, at any depth.
+ * @shown { -readonly [Field in keyof T]: Draft<T[Field]> }
+ */
 export type Draft<T> = unknown extends T
   ? T
   : T extends Primitive

@@ -2,26 +2,36 @@ import { isAsyncFunction } from "node:util/types";
 import { type Labels, type ObjectOf, UsageError } from "../index.js";
 import type { EndpointSlice, Node, Pod, Service } from "../kinds/index.js";
 
+/** `ObjectOf<typeof Service>`. */
 export type StoredService = ObjectOf<typeof Service>;
+/** `ObjectOf<typeof Pod>`. */
 export type StoredPod = ObjectOf<typeof Pod>;
+/** `ObjectOf<typeof Node>`. */
 export type StoredNode = ObjectOf<typeof Node>;
+/** `ObjectOf<typeof EndpointSlice>`. */
 export type StoredSlice = ObjectOf<typeof EndpointSlice>;
 
 interface SharedOptions {
   /** The value of the slices' managed-by label, such as `example.com`. Slices with another are never touched. */
   readonly managedBy: string;
-  /** From 1 to 1,000. Default: 100. */
+  /** The most endpoints in a slice, from 1 to 1,000. Lowering it does not split the slices that exist. Default: 100. */
   readonly maxEndpointsPerSlice?: number | undefined;
   /** A Pod's IP addresses, of both families. If it throws, that Pod is left out. Default: `status.podIPs`. */
   readonly addresses?: ((pod: StoredPod, service: StoredService) => readonly string[]) | undefined;
 }
 
+/** The options of `endpointSliceController`. */
 export interface EndpointSliceControllerOptions extends SharedOptions {
-  /** The controller's name. Default: `endpointslices`. */
+  /**
+   * The controller's name. If you run several, give each its own, and its own `managedBy`. Default: `endpointslices`.
+   */
   readonly name?: string | undefined;
   /** Which Services get slices. One that stops matching loses them. Default: all. */
   readonly serves?: ((service: StoredService) => boolean) | undefined;
-  /** Which Pods of its namespace back a Service. With none, it is skipped. Default: `spec.selector`. */
+  /**
+   * Which Pods of its namespace back a Service. With no labels, the Service is skipped and keeps its slices. Default:
+   * `spec.selector`.
+   */
   readonly selector?: ((service: StoredService) => Labels | undefined) | undefined;
   /** How long a Pod's change waits for others to share its write, in milliseconds. Default: 0. */
   readonly batchMs?: number | undefined;
@@ -29,7 +39,9 @@ export interface EndpointSliceControllerOptions extends SharedOptions {
   readonly workers?: number | undefined;
 }
 
+/** What `planEndpointSlices` plans from. */
 export interface PlanOptions extends SharedOptions {
+  /** The Service whose slices are planned. */
   readonly service: StoredService;
   /** The Pods that the Service selects. */
   readonly pods: readonly StoredPod[];
@@ -37,7 +49,10 @@ export interface PlanOptions extends SharedOptions {
   readonly nodes: readonly StoredNode[];
   /** The present slices. Those of another Service or manager are ignored. */
   readonly slices: readonly StoredSlice[];
-  /** In RFC 3339, for the trigger-time annotation of the slices written. Default: they lose the annotation. */
+  /**
+   * The time for the trigger-time annotation of the slices that are written, in RFC 3339. Default: they lose the
+   * annotation.
+   */
   readonly triggerTime?: string | undefined;
 }
 

@@ -11,9 +11,11 @@ import { portsKey } from "./ports.js";
 
 /** The writes that bring a Service's slices up to date. Send them in this order. */
 export interface Plan {
+  /** The slices to create. */
   readonly create: EndpointSlice[];
-  /** Each carries the resource version that it was planned from. */
+  /** The slices to update. Each carries the resource version that it was planned from. */
   readonly update: EndpointSlice[];
+  /** The slices to delete. */
   readonly delete: StoredSlice[];
   /** A sentence for each Pod or address that had to be left out. */
   readonly warnings: string[];

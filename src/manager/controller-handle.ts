@@ -14,6 +14,7 @@ interface Lifecycle {
 
 /** One life of a controller in the engine. Once that has ended, nothing here touches a replacement. */
 export class ControllerHandle {
+  /** The controller's name. */
   readonly name: string;
   readonly #running: ControllerLife;
   readonly #lifecycle: Lifecycle;
@@ -25,7 +26,7 @@ export class ControllerHandle {
     this.#lifecycle = lifecycle;
   }
 
-  /** What it watches now. */
+  /** The kinds that it declares now, each with its relation. */
   get watching(): { readonly relation: Relation; readonly resource: Kind }[] {
     return this.#running.declarations.map(({ relation, kind }) => ({ relation, resource: kind }));
   }
@@ -35,21 +36,28 @@ export class ControllerHandle {
     this.#lifecycle.start();
   }
 
-  /** As `engine.stop`, but for this life only. */
+  /** Stops the controller as `engine.stop` does, but never a replacement of the same name. */
   stop(options: CallOptions = {}): Promise<void> {
     checkOptions("stop", options, ["signal"]);
     return abortable(this.#lifecycle.stop(), options.signal);
   }
 
-  /** The informer that its runs read for a kind, to add indexes to. It closes with the controller. */
+  /** Gives the informer that its runs read for a kind, to add indexes to. It closes with the controller. */
   informer<K extends Kind>(kind: K): Informer<ObjectOf<K>>;
   informer(kind: Kind): unknown {
     return this.#running.informer(kind);
   }
 
-  /** Declares more kinds. One that is declared in that relation already is left as it is. */
+  /**
+   * Declares more kinds. One that is declared in that relation already is left as it is. It takes `owns`, `reads`,
+   * `edits` and `watches`, as `defineController` does.
+   */
   watch<Watched extends readonly unknown[] | [] = []>(
     entries: Omit<Entries, "watches"> & {
+      /**
+       * More kinds whose changes wake the objects that `map` names.
+       * @shown ({ resource: Kind; map: (object) => Ref | Ref[] | undefined } & EntryOptions)[]
+       */
       readonly watches?: { readonly [At in keyof Watched]: WatchEntry<Watched[At]> };
     },
   ): void;

@@ -28,7 +28,10 @@ interface Life {
 /** The errors of the oldest crashed names go first, so that names that never return do not pile up. */
 const mostErrorsKept = 1000;
 
-/** Starts and stops controllers while the manager runs. They share its informers, election and shards. */
+/**
+ * `manager.engine` starts and stops controllers while the manager runs. They share its informers, election and
+ * shards.
+ */
 export class Engine {
   readonly #wirings: Wirings;
   readonly #log: Logger;
@@ -44,7 +47,10 @@ export class Engine {
     this.#log = log;
   }
 
-  /** Starts a controller without waiting for election and sync. It does nothing if a controller of that name runs. */
+  /**
+   * Starts a controller and gives its handle at once, while its work waits for election and sync. For a name that
+   * runs, it gives that one's handle.
+   */
   start(controller: Controller, injection: Injection = {}): ControllerHandle {
     const life = this.#lifeFor(controller, injection);
     this.#start(life);
@@ -70,17 +76,17 @@ export class Engine {
     return abortable(this.#unlessCallerAborts(ended), options.signal);
   }
 
-  /** True from the start until a stop or a crash, on a standby too. */
+  /** Whether a controller runs. It is true from the start until a stop or a crash, on a standby too. */
   isRunning(name: string): boolean {
     return this.#lives.get(name)?.started !== undefined;
   }
 
-  /** What made a controller crash. Starting it again clears this. */
+  /** Gives the first error of a controller's crash, until the name starts again. The last 1,000 names are kept. */
   error(name: string): Error | undefined {
     return this.#errors.get(name);
   }
 
-  /** The running controllers, those added to the manager among them. */
+  /** Gives the handles of the running controllers, among them those that were added to the manager. */
   list(): ControllerHandle[] {
     return this.#lives.current.filter(({ started }) => started !== undefined).map(({ handle }) => handle);
   }

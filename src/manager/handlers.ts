@@ -17,7 +17,10 @@ interface Life {
   readonly release: () => Promise<void>;
 }
 
-/** Plain functions on a kind's objects, added and removed at run time. A kind's handlers share one queue. */
+/**
+ * `manager.handlers` runs plain functions on a kind's objects, which are added and removed at run time. A kind's
+ * handlers share one queue.
+ */
 export class Handlers {
   readonly #wirings: Wirings;
   readonly #workers: ManagerOptions["handlerWorkers"];
@@ -44,7 +47,10 @@ export class Handlers {
     kind: K,
     name: string,
     handler: Handler<ObjectOf<K>>,
-    options?: { readonly signal?: AbortSignal | undefined },
+    options?: {
+      /** Removes the handler when it aborts. */
+      readonly signal?: AbortSignal | undefined;
+    },
   ): () => void;
   add(kind: Kind, name: string, handler: Handler<never>, options: { signal?: AbortSignal | undefined } = {}) {
     checkKind("handlers.add", kind);
@@ -70,8 +76,15 @@ export class Handlers {
     return remove;
   }
 
-  /** Runs a kind's chain for one key, whether or not it has an object. `delayMs` defaults to 0. */
-  enqueue(kind: Kind, ref: Ref | string, options: { readonly delayMs?: number | undefined } = {}): void {
+  /** Runs a kind's chain for one key, whether or not it has an object. */
+  enqueue(
+    kind: Kind,
+    ref: Ref | string,
+    options: {
+      /** How long to wait first. Default: 0. */
+      readonly delayMs?: number | undefined;
+    } = {},
+  ): void {
     checkKind("handlers.enqueue", kind);
     checkOptions("handlers.enqueue", options, ["delayMs"]);
     checkNumber("handlers.enqueue", "delayMs", options.delayMs);

@@ -24,13 +24,15 @@ import { Wirings } from "./wirings.js";
 
 const slowNamespaceSeconds = 10;
 
-/** Runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. */
+/** A manager runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. */
 export class Manager implements AsyncDisposable {
-  /** Uncached. Controllers' reads see its writes. */
+  /** The manager's uncached client. Controllers' reads see its writes. */
   readonly client: Client;
-  /** Its informers are held until the manager starts. */
+  /** The manager's cache. Informers that are taken from it are held until the manager starts. */
   readonly cache: Cache;
+  /** Starts and stops controllers while the manager runs. */
   readonly engine: Engine;
+  /** Adds and removes handlers while the manager runs. */
   readonly handlers: Handlers;
   /** @internal */
   readonly leadership: Leadership;
@@ -55,6 +57,7 @@ export class Manager implements AsyncDisposable {
   #failure: Error | undefined;
   #isStarted = false;
 
+  /** Makes a manager. Nothing runs until `start` or `run`. */
   constructor(options: ManagerOptions = {}) {
     assertManagersAllowed();
     checkManagerOptions(options);
@@ -97,7 +100,10 @@ export class Manager implements AsyncDisposable {
     this.handlers = new Handlers(this.#wirings, options.handlerWorkers, this.env.clock);
   }
 
-  /** Resolves when the manager has stopped, and rejects if it stopped because something failed. */
+  /**
+   * Resolves when the manager has stopped, and rejects if it stopped because something failed. Await it if you use
+   * `start`.
+   */
   get stopped(): Promise<void> {
     return this.#stopped.promise;
   }
@@ -122,7 +128,7 @@ export class Manager implements AsyncDisposable {
     this.#wirings.planner = planner;
   }
 
-  /** Before the start only. Use `engine` for controllers that come later. */
+  /** Adds controllers, tasks and servers, before the start. Use `engine` for controllers that come later. */
   add(...additions: readonly (Controller | Task | Server)[]): this {
     if (this.#starting)
       throw new UsageError("manager.add comes before the start. After it, use manager.engine.start.");
@@ -187,6 +193,7 @@ export class Manager implements AsyncDisposable {
     }
   }
 
+  /** Calls `stop`, at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.stop();
   }

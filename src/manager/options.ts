@@ -14,8 +14,9 @@ import type { Logger } from "../core/logger.js";
 import { checkNumber, checkOptions } from "../core/options.js";
 import { telemetryOptionNames, type TelemetryOptions } from "../telemetry/telemetry.js";
 
+/** The options of `new Manager`. */
 export interface ManagerOptions extends TelemetryOptions {
-  /** Default: what `loadConfig()` finds. */
+  /** The cluster and the credentials. Default: what `loadConfig()` finds. */
   readonly config?: ConfigSource | undefined;
   /** Which controllers run: `name`, `-name`, and `*` for all that are on by default. Default: `["*"]`. */
   readonly enabled?: readonly string[] | undefined;
@@ -29,7 +30,7 @@ export interface ManagerOptions extends TelemetryOptions {
   readonly namespace?: Namespaces | undefined;
   /** How often every object is reconciled though nothing changed. 0 is never. Default: 10 hours. */
   readonly resyncMs?: number | undefined;
-  /** For controllers and handler chains that name no number. Default: 8. */
+  /** How many objects are reconciled at once, for controllers and handler chains that name no number. Default: 8. */
   readonly workers?: number | undefined;
   /** The workers of particular kinds' handler chains. 0 runs none. Default: `workers`. */
   readonly handlerWorkers?: readonly { readonly resource: Kind; readonly workers: number }[] | undefined;
@@ -39,7 +40,7 @@ export interface ManagerOptions extends TelemetryOptions {
   readonly burst?: number | undefined;
   /** How long a stop waits for runs and tasks before it aborts them. Default: 15,000. */
   readonly drainMs?: number | undefined;
-  /** Default: standard error. */
+  /** Receives the log. A pino logger fits. Default: standard error. */
   readonly logger?: Logger | undefined;
   /** A client of your own, in place of `config` and `logger`. The manager leaves it open. */
   readonly client?: Client | undefined;

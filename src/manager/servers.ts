@@ -5,12 +5,16 @@ import type { Logger } from "../core/logger.js";
 import { checkFunction } from "../core/options.js";
 import type { TaskContext } from "./tasks.js";
 
-/** Listens on every replica, from before caches sync until after they close: a list may need its conversions. */
+/**
+ * A server listens on every replica, from before caches sync until after they close, because a list may need its
+ * conversions.
+ */
 export interface Server {
+  /** The name for logs and errors. */
   readonly name: string;
-  /** The signal aborts if the start is given up, and otherwise just before `close`. */
+  /** Starts to listen. The signal aborts if the start is given up, and otherwise just before `close`. */
   listen(context: TaskContext): Promise<unknown>;
-  /** Called once `listen` has settled, even if that failed. */
+  /** Stops listening. It is called once `listen` has settled, even if that failed. */
   close(): Promise<unknown>;
 }
 

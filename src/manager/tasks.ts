@@ -9,8 +9,9 @@ import type { Leadership } from "./leadership.js";
 
 /** What a task or a server works through. */
 export interface TaskContext {
-  /** A leader-only task's client refuses writes once the Lease is lost. */
+  /** An uncached client. A leader-only task's client refuses writes once the Lease is lost. */
   readonly client: Client;
+  /** The logger to write to. */
   readonly log: Logger;
   /** Aborts when the task must end. The client works on while the manager drains. */
   readonly signal: AbortSignal;
@@ -18,10 +19,11 @@ export interface TaskContext {
 
 /** Background work that starts once caches have synced. It may return early. If it throws, the manager stops. */
 export interface Task {
-  /** For logs and errors. */
+  /** The name for logs and errors. */
   readonly name: string;
   /** Runs on one replica only, and only while that leads. Default: true. */
   readonly leaderOnly?: boolean | undefined;
+  /** Does the work, and must end when its signal aborts. */
   readonly run: (context: TaskContext) => unknown;
 }
 

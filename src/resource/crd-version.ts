@@ -19,29 +19,45 @@ export interface VersionOptions<
   Spec extends Validator = Validator,
   Status extends Validator | undefined = Validator | undefined,
 > {
-  /** Such as `v1` or `v1alpha1`. */
+  /** The version's name, such as `v1` or `v1alpha1`. */
   readonly version: Version;
+  /**
+   * The schema of `spec`, from zod 4, ArkType or any library that implements Standard Schema and Standard JSON
+   * Schema.
+   */
   readonly spec: Spec;
-  /** Gets `conditions` and `observedGeneration` added. Without it, the resource has no status. */
+  /**
+   * The schema of `status`, to which `conditions` and `observedGeneration` are added. Without it, the resource has no
+   * status.
+   */
   readonly status?: Status;
   /**
    * Gives a new object the status `{ observedGeneration: 0 }`, so that kstatus and Flux wait for its first run.
    * It costs no write, and holds for every version that has a status. Default: false.
    */
   readonly startsInProgress?: boolean | undefined;
-  /** Shown by `kubectl explain`. */
+  /** The text that `kubectl explain` shows. Default: none. */
   readonly description?: string | undefined;
   /** Columns of `kubectl get`, as in `{ name: "Image", type: "string", jsonPath: ".spec.image" }`. Default: readiness, trouble and age. */
   readonly printerColumns?: readonly CustomResourceColumnDefinition[] | undefined;
-  /** Serves the scale subresource, for `kubectl scale` and autoscalers. */
+  /**
+   * Serves the scale subresource, for `kubectl scale` and autoscalers. It has `specReplicasPath`,
+   * `statusReplicasPath` and optionally `labelSelectorPath`. Default: off.
+   */
   readonly scale?: CustomResourceSubresourceScale | undefined;
-  /** Paths such as `.spec.node` that field selectors may use. */
+  /** Paths such as `.spec.node` that field selectors may use. They need Kubernetes 1.31. Default: none. */
   readonly selectableFields?: readonly string[] | undefined;
-  /** CEL rules on the whole object. A field's own rules go in its schema's metadata. */
+  /**
+   * CEL rules on the whole object, as `{ rule, message? }`. A field's own rules go in its schema's metadata. Default:
+   * none.
+   */
   readonly validations?: readonly ValidationRule[] | undefined;
   /** Has the server warn those who use this version, with this text if it is one. Default: false. */
   readonly deprecated?: boolean | string | undefined;
-  /** `false` turns away those who use this version, while its objects can still be converted. Not for the stored one. Default: true. */
+  /**
+   * `false` turns away those who use this version, while its objects can still be converted. The stored version must
+   * be served. Default: true.
+   */
   readonly served?: boolean | undefined;
 }
 

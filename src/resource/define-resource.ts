@@ -23,14 +23,15 @@ import { jsonSchemasOf, type Validator } from "./validator.js";
 interface Names<Group extends string = string, Name extends string = string> {
   /** A domain that you own, such as `example.com`. */
   readonly group: Group;
+  /** The kind's name, such as `WebApp`. */
   readonly kind: Name;
   /** The lower-case name in URLs and in `kubectl get`. */
   readonly plural: string;
-  /** Default: `Namespaced`. */
+  /** Whether its objects are in namespaces. Default: `"Namespaced"`. */
   readonly scope?: Scope | undefined;
-  /** Abbreviations for kubectl. */
+  /** Abbreviations for kubectl. Default: none. */
   readonly shortNames?: readonly string[] | undefined;
-  /** Names such as `all`, by which kubectl lists several kinds at once. */
+  /** Names such as `all`, by which kubectl lists several kinds at once. Default: none. */
   readonly categories?: readonly string[] | undefined;
   /** Labels of the CRD itself, and not of its objects. Default: none. */
   readonly labels?: StringMap | undefined;

@@ -6,7 +6,9 @@ import { mergeRules } from "./merge-rules.generated.js";
 
 /** A Pod template that need not have `containers`, as a user writes it to adjust an operator's Pods. */
 export interface PartialPodTemplateSpec {
+  /** The Pods' metadata, such as labels and annotations. */
   readonly metadata?: PodTemplateSpec["metadata"];
+  /** Any part of the Pods' spec. */
   readonly spec?:
     (Omit<PodSpec, "containers"> & { readonly containers?: PodSpec["containers"] | undefined }) | undefined;
 }

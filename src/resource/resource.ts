@@ -39,15 +39,20 @@ type Conversion<From extends Kind, To extends Kind> = (
 ) => Converted<To> | Promise<Converted<To>>;
 
 export interface CrdOptions {
-  /** Where the server reaches the conversion webhook. Needed if a version has conversion functions. */
+  /** Where the server reaches the conversion webhook. It is needed if a version has conversion functions. */
   readonly conversionWebhook?: ApiextensionsWebhookClientConfig | undefined;
 }
 
 /** What every version of a resource has, besides being a kind. */
 interface Definition {
+  /** The lower-case name in URLs and in `kubectl get`. */
   readonly plural: string;
+  /** Whether its objects are in namespaces. */
   readonly scope: Scope;
-  /** A fresh copy of the CustomResourceDefinition, with all the versions. */
+  /**
+   * Gives a fresh copy of the CustomResourceDefinition, with all the versions.
+   * @shown crd(options?): CustomResourceDefinition
+   */
   crd(options?: CrdOptions): Draft<CustomResourceDefinition> & {
     apiVersion: "apiextensions.k8s.io/v1";
     kind: "CustomResourceDefinition";
@@ -82,10 +87,16 @@ export interface Resource<
   Status,
   OtherVersions = unknown,
 > extends ResourceKind<`${Group}/${Version}`, Name, Spec, Status> {
-  /** Each version as a kind of its own, by name. */
+  /**
+   * Each version as a kind of its own, by name.
+   * @shown Record<Version, ResourceKind>
+   */
   readonly versions: Readonly<Record<Version, ResourceKind<`${Group}/${Version}`, Name, Spec, Status>>> &
     OtherVersions;
-  /** A resource that also has another version. This one is left as it is. */
+  /**
+   * Gives a resource that also has another version, and leaves this one as it is.
+   * @shown withVersion(options): Resource
+   */
   withVersion<
     const Other extends string,
     OtherSpec extends Validator,
@@ -110,6 +121,15 @@ export interface Resource<
 
 /** Give both or neither. With neither, objects of the two versions differ only in `apiVersion`. */
 interface Conversions<Other extends Kind, Stored extends Kind> {
+  /**
+   * Converts an object of this version to the stored one. The status, labels and annotations are carried over unless
+   * the result has them. Give both functions or neither. Default: only `apiVersion` changes.
+   * @shown (object) => object | Promise<object>
+   */
   readonly toStored?: Conversion<Other, Stored> | undefined;
+  /**
+   * Converts a stored object to this version, in the same way.
+   * @shown (object) => object | Promise<object>
+   */
   readonly fromStored?: Conversion<Stored, Other> | undefined;
 }

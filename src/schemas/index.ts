@@ -7,8 +7,10 @@ import type { Field } from "./field.js";
 import { type PartName, parts } from "./parts.generated.js";
 
 /**
- * The metadata that makes a field one of Kubernetes' own types in the CRD, as in
- * `type("object").configure(embed("Affinity"))`. The server then checks the field, so the validator need not.
+ * Gives the metadata that makes a field one of Kubernetes' own types in the CRD, as in
+ * `type("object").configure(embed("Affinity"))`. The server then checks the field, so the validator need not. The
+ * name is one of those that `keelson/zod` exports.
+ * @shown embed(name: string): Record<string, unknown>
  */
 export function embed(name: PartName): Readonly<Record<string, unknown>> {
   if (Object.hasOwn(parts, name)) return { [embedMark]: draft(jsonSchemaOf(parts[name])) };

@@ -3,15 +3,19 @@ import { isRecord } from "../core/json.js";
 import { checkFunction, checkOptions } from "../core/options.js";
 
 export interface Address {
-  /** 0 picks a free one, which `manager.urls` tells. */
+  /** The port to listen on. With 0 a free one is picked, which `manager.urls` tells. */
   readonly port: number;
-  /** In a Pod, give "0.0.0.0". Default: "127.0.0.1". */
+  /** The address to listen on. In a Pod, give `"0.0.0.0"`. Default: `"127.0.0.1"`. */
   readonly host?: string | undefined;
 }
 
-/** Fails by throwing, by returning `false`, or by taking longer than 5 s, when its signal aborts. */
+/**
+ * A check for /healthz or /readyz. It fails by throwing, by returning `false`, or by taking longer than 5 seconds,
+ * when its signal aborts.
+ */
 export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown;
 
+/** Where and how the manager serves /metrics. */
 export interface MetricsOptions extends Address {
   /** Your own metrics in Prometheus's text format, served with keelson's. Default: none. */
   readonly extra?: (() => string | Promise<string>) | undefined;
@@ -22,6 +26,7 @@ export interface MetricsOptions extends Address {
   readonly secure?: boolean | { readonly certFile: string; readonly keyFile: string } | undefined;
 }
 
+/** Where the manager serves /healthz and /readyz, and what they check. */
 export interface HealthOptions extends Address {
   /** More checks for /healthz, by name. Failing one gets the Pod restarted. Default: none. */
   readonly live?: Readonly<Record<string, HealthCheck>> | undefined;
@@ -34,7 +39,10 @@ export interface TelemetryOptions {
   readonly metrics?: MetricsOptions | undefined;
   /** Serves /healthz and /readyz. It may have the same port as `metrics`. Default: off. */
   readonly health?: HealthOptions | undefined;
-  /** Serves the inspector, on loopback only, and keeps the history that it shows. Default: off. */
+  /**
+   * Serves the inspector, on loopback only, and keeps the history that it shows. Default: off.
+   * @shown { port: number }
+   */
   readonly inspector?: Pick<Address, "port"> | undefined;
 }
 

@@ -17,11 +17,11 @@ export type { Runtime };
 
 /** Where the manager listens, once it has started. */
 export interface Urls {
-  /** Such as `http://127.0.0.1:8080/metrics`. */
+  /** The address of the metrics, such as `http://127.0.0.1:8080/metrics`. */
   readonly metrics?: string;
-  /** Such as `http://127.0.0.1:8081`, under which are /healthz and /readyz. */
+  /** The address under which /healthz and /readyz are, such as `http://127.0.0.1:8081`. */
   readonly health?: string;
-  /** Such as `http://127.0.0.1:8082`. */
+  /** The inspector's address, such as `http://127.0.0.1:8082`. */
   readonly inspector?: string;
 }
 

@@ -13,19 +13,30 @@ import { Webhook } from "./webhook.js";
 interface AdmissionOptions<K extends Kind = Kind, Sub = string | undefined, Op = Operation> {
   /** A domain of at least three parts, such as `replicas.example.com`. Users see it in refusals. */
   readonly name: string;
-  /** Requests for other versions of the kind arrive converted to this one. */
+  /**
+   * The kind to review. Requests for its other versions arrive converted to this one.
+   * @shown Kind
+   */
   readonly for: K;
-  /** Default: CREATE and UPDATE, or CONNECT for a subresource such as `exec`. */
+  /**
+   * The operations to review. A validator may add `"DELETE"`. Default: CREATE and UPDATE, or CONNECT for a
+   * subresource such as `exec`.
+   * @shown ("CREATE" | "UPDATE" | "DELETE" | "CONNECT")[]
+   */
   readonly operations?: readonly Op[] | undefined;
-  /** Review this subresource, such as `status` or `scale`, in place of the object itself. */
+  /**
+   * Reviews this subresource, such as `status` or `scale`. A webhook on the object does not see these, so `kubectl
+   * scale` needs its own. Default: the object itself.
+   * @shown string
+   */
   readonly subresource?: Sub;
-  /** Only objects that match, before or after the change. Default: all. */
+  /** Reviews only objects that match, before or after the change. Default: all. */
   readonly labels?: Labels | undefined;
-  /** Only objects in namespaces that match. Default: all. */
+  /** Reviews only objects in namespaces that match. Default: all. */
   readonly namespaceLabels?: Labels | undefined;
   /** CEL expressions that must all hold for the API server to call. Default: none. */
   readonly matchConditions?: readonly { readonly name: string; readonly expression: string }[] | undefined;
-  /** What the API server does when it gets no answer. Default: `Fail`. */
+  /** What the API server does when it gets no answer. `"Ignore"` allows the request. Default: `"Fail"`. */
   readonly failurePolicy?: "Fail" | "Ignore" | undefined;
   /** How long the API server waits, rounded up to seconds, at most 30,000. Default: 10,000. */
   readonly timeoutMs?: number | undefined;
@@ -36,9 +47,13 @@ const optionNames = [
   ...["matchConditions", "failurePolicy", "timeoutMs"],
 ];
 
-/** A webhook that allows a request unless `validate` calls `ctx.deny`. For a DELETE, the object is the stored one. */
+/** Describes a webhook that allows a request unless `validate` calls `ctx.deny`. */
 export function defineValidator<K extends Kind, const Sub extends string | undefined = undefined>(
   options: AdmissionOptions<K, Sub> & {
+    /**
+     * Checks the object. For a DELETE, that is the stored one.
+     * @shown (object, ctx: AdmissionContext) => unknown
+     */
     readonly validate: (object: Reviewed<K, Sub>, ctx: AdmissionContext<Reviewed<K, Sub>>) => unknown;
   },
 ): Webhook {
@@ -46,9 +61,13 @@ export function defineValidator<K extends Kind, const Sub extends string | undef
   return define("defineValidator", "validate", options, options.validate);
 }
 
-/** A webhook whose `mutate` edits the object in place. It may be called again on its own result. */
+/** Describes a webhook whose `mutate` edits the object in place. It may be called again on its own result. */
 export function defineMutator<K extends Kind, const Sub extends string | undefined = undefined>(
   options: AdmissionOptions<K, Sub, "CREATE" | "UPDATE"> & {
+    /**
+     * Edits the object in place.
+     * @shown (object, ctx: AdmissionContext) => unknown
+     */
     readonly mutate: (object: Draft<Reviewed<K, Sub>>, ctx: AdmissionContext<Reviewed<K, Sub>>) => unknown;
   },
 ): Webhook {

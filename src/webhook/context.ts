@@ -4,6 +4,7 @@ import type { Logger } from "../core/logger.js";
 import type { ObjectMeta } from "../core/object.js";
 import type { Scale } from "../kinds/autoscaling.js";
 
+/** One of `"CREATE"`, `"UPDATE"`, `"DELETE"` and `"CONNECT"`. */
 export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
 
 /** An object that is being created may have no name or UID yet. */
@@ -17,13 +18,15 @@ export type Reviewed<K extends Kind, Sub = undefined> = Sub extends
     ? Scale
     : Readonly<Record<string, unknown>>;
 
+/** What a validator or a mutator is given, beside the object. */
 export interface AdmissionContext<Subject = unknown> {
+  /** What the request does. */
   readonly operation: Operation;
   /** The stored object, for an UPDATE or a DELETE. */
   readonly oldObject: Subject | undefined;
-  /** Absent while the server has yet to generate it. */
+  /** The object's name, which is absent while the server has yet to generate it. */
   readonly name: string | undefined;
-  /** Absent for a cluster-scoped object. */
+  /** The object's namespace, which is absent for a cluster-scoped object. */
   readonly namespace: string | undefined;
   /** Who made the request. */
   readonly user: {
@@ -32,10 +35,11 @@ export interface AdmissionContext<Subject = unknown> {
     readonly groups: readonly string[];
     readonly extra?: Readonly<Record<string, readonly string[]>> | undefined;
   };
-  /** Nothing will be stored, so change nothing elsewhere either. */
+  /** Whether nothing will be stored. If so, change nothing elsewhere either. */
   readonly dryRun: boolean;
-  /** Uncached. Using it throws if the server was given no client. */
+  /** An uncached client. Using it throws if the server was given no client. */
   readonly client: Client;
+  /** The logger to write to. */
   readonly log: Logger;
   /** Aborts when the API server stops waiting. */
   readonly signal: AbortSignal;

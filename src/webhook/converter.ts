@@ -19,8 +19,14 @@ const format = {
 /** Each object as it was parsed, and as it was converted. */
 const copies = 2;
 
-/** A webhook that converts between a resource's versions with the functions given to `withVersion`. */
-export function defineConverter(options: { readonly for: AnyResource }): Webhook {
+/** Describes a webhook that converts between a resource's versions with the functions given to `withVersion`. */
+export function defineConverter(options: {
+  /**
+   * The resource, from `defineResource`.
+   * @shown Resource
+   */
+  readonly for: AnyResource;
+}): Webhook {
   checkOptions("defineConverter", options, ["for"]);
   const resource: unknown = options.for;
   if (!isResource(resource) || !resource.convert) {

@@ -17,17 +17,18 @@ import type { AnyResource } from "../resource/resource.js";
 import { toNamespaceSelector } from "./selectors.js";
 import { checkWebhooks, type Webhook } from "./webhook.js";
 
+/** The options of `webhookManifests`. */
 export interface WebhookManifestOptions {
-  /** Of both configurations. With self-issued certificates, it must be `certificates.name`. */
+  /** The name of both configurations. With self-issued certificates, it must be `certificates.name`. */
   readonly name: string;
   /** The Service in front of the server. Its port defaults to 443. Give this or `url`. */
   readonly service?:
     { readonly namespace: string; readonly name: string; readonly port?: number | undefined } | undefined;
-  /** Such as `https://127.0.0.1:9443`. Each webhook's path is added to it. */
+  /** The server's address, such as `https://127.0.0.1:9443`. Each webhook's path is added to it. */
   readonly url?: string | undefined;
-  /** PEM text. Default: none, for when the CA is injected. */
+  /** The authority of the server's certificate, as PEM text. Default: none, for when the CA is injected. */
   readonly caBundle?: string | undefined;
-  /** Review only objects in these namespaces, and cluster-scoped ones: a name, a list, or `{ labels }`. Default: all. */
+  /** Reviews only objects in these namespaces, and cluster-scoped ones. Default: all. */
   readonly namespace?: Namespaces | undefined;
 }
 
@@ -38,10 +39,18 @@ export interface WebhookConfiguration {
   readonly webhooks: readonly MutatingWebhook[];
 }
 
+/** The objects that `webhookManifests` gives. */
 export interface WebhookManifests {
-  /** A mutating one if there are mutators, then a validating one if there are validators. */
+  /**
+   * A MutatingWebhookConfiguration if there are mutators, and then a ValidatingWebhookConfiguration if there are
+   * validators.
+   * @shown object[]
+   */
   readonly configurations: WebhookConfiguration[];
-  /** The whole CRD of each converter's resource, pointing at its webhook. */
+  /**
+   * The whole CRD of each converter's resource, pointing at its webhook.
+   * @shown CustomResourceDefinition[]
+   */
   readonly crds: ReturnType<AnyResource["crd"]>[];
 }
 
@@ -50,7 +59,7 @@ export const configurationKinds = [
   ["validate", ValidatingWebhookConfiguration],
 ] as const;
 
-/** The objects that make the API server call these webhooks. */
+/** Gives the objects that make the API server call these webhooks. */
 export function webhookManifests(
   webhooks: readonly Webhook[],
   options: WebhookManifestOptions,

@@ -6,19 +6,23 @@ import type { CertificateFiles } from "./certificates/files.js";
 import type { SelfIssuedCertificates } from "./certificates/self-issued.js";
 import { checkWebhooks, type Webhook } from "./webhook.js";
 
+/** The options of `webhookServer`. */
 export interface WebhookServerOptions {
-  /** Each is served at its `path`. */
+  /** The webhooks, each of which is served at its `path`. */
   readonly webhooks: readonly Webhook[];
-  /** 0 takes any free port. Default: 9443. */
+  /** The port to listen on. With 0 a free one is picked, which `server.url` tells. Default: 9443. */
   readonly port?: number | undefined;
-  /** Use `0.0.0.0` in a Pod. Default: `127.0.0.1`. */
+  /** The address to listen on. In a Pod, give `"0.0.0.0"`. Default: `"127.0.0.1"`. */
   readonly host?: string | undefined;
   /**
    * Files, which are reloaded, or the name under which keelson issues, shares, rotates and injects its own.
    * Default: one for loopback, kept in memory, which suits `register`.
    */
   readonly certificates?: CertificateFiles | SelfIssuedCertificates | undefined;
-  /** Accept only callers with a certificate from this CA. It is read once. Default: anyone may call. */
+  /**
+   * Accepts only callers with a certificate from this CA, which is read once. Default: anyone may call, and so make
+   * up `ctx.user`.
+   */
   readonly clientCaFile?: string | undefined;
 }
 

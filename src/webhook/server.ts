@@ -22,20 +22,20 @@ import { checkServerOptions, type WebhookServerOptions } from "./server-options.
 import type { Surroundings, Webhook } from "./webhook.js";
 
 export interface ListenOptions {
-  /** For `ctx.client`, self-issued certificates and `register`. */
+  /** The client for `ctx.client`, self-issued certificates and `register`. Default: none. */
   readonly client?: Client | undefined;
-  /** Default: the client's, or standard error. */
+  /** Receives the log. Default: the client's, or standard error. */
   readonly log?: Logger | undefined;
   /** Gives up the start. Once the server listens, only `close` ends it. */
   readonly signal?: AbortSignal | undefined;
 }
 
 export interface RegisterOptions extends CallOptions {
-  /** Default: the one that the server listens with. */
+  /** The client of the cluster to register with. Default: the one that the server listens with. */
   readonly client?: Client | undefined;
-  /** Of the configurations. Default: `certificates.name`, or `local.` and the first webhook's name. */
+  /** The name of the configurations. Default: `certificates.name`, or `local.` and the first webhook's name. */
   readonly name?: string | undefined;
-  /** Review only objects in these namespaces, and cluster-scoped ones: a name, a list, or `{ labels }`. Default: all. */
+  /** Reviews only objects in these namespaces, and cluster-scoped ones. Default: all. */
   readonly namespace?: Namespaces | undefined;
 }
 
@@ -50,7 +50,9 @@ export function webhookServer(options: WebhookServerOptions): WebhookServer {
   return new WebhookServer(options);
 }
 
+/** An HTTPS server for webhooks, from `webhookServer`. */
 export class WebhookServer implements AsyncDisposable {
+  /** The name in the manager's logs and errors. */
   readonly name = "webhooks";
   readonly #options: WebhookServerOptions;
   readonly #routes: Map<string, Webhook>;
@@ -131,11 +133,12 @@ export class WebhookServer implements AsyncDisposable {
     }
   }
 
-  /** Lets reviews in progress finish for up to 5 s. */
+  /** Stops listening. Lets reviews in progress finish for up to 5 s. */
   close(): Promise<void> {
     return (this.#closed ??= this.#close());
   }
 
+  /** Calls `close`, at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

@@ -33,7 +33,7 @@ type Respond = (request: Request, surroundings: Surroundings) => Promise<Answer>
 
 /** A validator, a mutator or a converter. Give it to `webhookServer`, or mount `handle` in a server of your own. */
 export class Webhook {
-  /** For a converter, that of its CRD. */
+  /** The webhook's name. A converter has that of its CRD. */
   readonly name: string;
   /** Where `webhookServer` serves it, and where generated configurations point. */
   readonly path: string;

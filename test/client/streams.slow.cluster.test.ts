@@ -138,9 +138,9 @@ test("spawn streams binary data both ways", async () => {
 test("a terminal gets its sizes, and has one output", async () => {
   const { client } = await start({
     async exec({ tty, sizes, stderr }) {
-      for await (const { width, height } of sizes) {
-        stderr.write(`${tty} ${width}x${height};`);
-        if (width > 80) return;
+      for await (const { columns, rows } of sizes) {
+        stderr.write(`${tty} ${columns}x${rows};`);
+        if (columns > 80) return;
       }
     },
   });

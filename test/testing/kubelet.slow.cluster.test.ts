@@ -199,7 +199,7 @@ test.each(["v4", "v5"])("a %s terminal has sizes, and one output", async (versio
   const t = await start({
     async exec({ tty, sizes, stderr }) {
       stderr.write("size ");
-      for await (const { width, height } of sizes) return { stdout: `${width}x${height} ${tty}` };
+      for await (const { columns, rows } of sizes) return { stdout: `${columns}x${rows} ${tty}` };
     },
   });
   const { send, closed } = await openChannels(t, "exec?command=sh&stdin=1&stdout=1&tty=1", version);

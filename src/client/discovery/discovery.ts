@@ -9,10 +9,11 @@ import { waitFor } from "../call/scope.js";
 import type { ServedResource } from "../shapes.js";
 
 export interface DiscoveryOptions extends CallOptions {
-  /** Ask the server even if the answer is cached. Default: false. */
+  /** Asks the server even if the answer is cached. Default: false. */
   readonly fresh?: boolean | undefined;
 }
 
+/** An object `{ group, version?, resource }`, where `resource` is the plural and the core group is `""`. */
 export interface GroupVersionResource {
   /** Empty for the core group. */
   readonly group: string;
@@ -22,7 +23,7 @@ export interface GroupVersionResource {
   readonly resource: string;
 }
 
-/** What the server serves. Answers are kept for 30 s, and a miss always asks again. */
+/** `client.discovery` tells what the server serves. Answers are kept for 30 seconds, and a miss always asks again. */
 export class Discovery {
   readonly #sender: Sender;
   readonly #catalogue: Expiring<Catalogue>;
@@ -34,7 +35,10 @@ export class Discovery {
     this.#catalogue = new Expiring(sender.clock, () => fetchCatalogue(sender));
   }
 
-  /** The plural, scope, verbs and subresources of a kind. Throws KindNotServedError if the server lacks it. */
+  /**
+   * Gives the plural, scope, verbs and subresources of a kind. It throws a `KindNotServedError` if the server lacks
+   * the kind.
+   */
   async resolve(kind: Kind, options: DiscoveryOptions = {}): Promise<ServedResource> {
     checkKind("discovery.resolve", kind);
     checkCall("discovery.resolve", options, ["fresh", "signal"]);
@@ -56,7 +60,10 @@ export class Discovery {
     return waitFor(this.#sender, signal, () => this.#catalogue.get(() => true, false));
   }
 
-  /** The kind behind a name as kubectl takes it: `deploy`, `deployments.apps`, `deployments.v1.apps`, `Deployment`. */
+  /**
+   * Gives the kind behind a name as kubectl takes it, such as `deploy`, `deployments.apps`, `deployments.v1.apps` or
+   * `Deployment`.
+   */
   async kindFor(
     name: string | GroupVersionResource,
     options: DiscoveryOptions = {},

@@ -15,13 +15,13 @@ import type { Target } from "../verbs/target.js";
 import { fateOf, instanceIn, type Fate, type Instance, type PodState } from "./container-fate.js";
 import { LogCursor, parseLogLine, type LogLine } from "./log-cursor.js";
 import { locatePod, Pod } from "./pod.js";
-import type { LogOptions } from "./shapes.js";
+import type { LogsOptions } from "./shapes.js";
 
 const flags = ["follow", "previous", "timestamps"] as const;
 const backoff = { firstMs: 100, maxMs: 5000, jitter: 0.2 };
 const longestOutageMs = 5 * 60_000;
 
-export async function* logs(caller: Caller, ref: Ref | string, options: LogOptions): AsyncGenerator<string> {
+export async function* logs(caller: Caller, ref: Ref | string, options: LogsOptions): AsyncGenerator<string> {
   checkOptions("client.logs", options, ["container", ...flags, "tailLines", "since", "signal"]);
   for (const name of flags) checkBoolean("client.logs", name, options[name]);
   checkNumber("client.logs", "tailLines", options.tailLines, { integer: true });
@@ -38,7 +38,7 @@ export async function* logs(caller: Caller, ref: Ref | string, options: LogOptio
 }
 
 /** Timestamps are always asked for. They tell the log's lines from the node's complaints, and one from another. */
-function queryFor({ container, since }: LogOptions): Query {
+function queryFor({ container, since }: LogsOptions): Query {
   return { container, timestamps: true, sinceTime: since && formatTime(since) };
 }
 
@@ -97,7 +97,7 @@ async function request(caller: Caller, { action, path, signal }: Target, query: 
 class Follower {
   readonly #caller: Caller;
   readonly #target: Target;
-  readonly #options: LogOptions;
+  readonly #options: LogsOptions;
   readonly #cursor = new LogCursor();
   #tailLines: number | undefined;
   #instance: Instance | undefined;
@@ -107,7 +107,7 @@ class Follower {
   #attempts = 0;
   #failingSince: number | undefined;
 
-  constructor(caller: Caller, target: Target, options: LogOptions) {
+  constructor(caller: Caller, target: Target, options: LogsOptions) {
     this.#caller = caller;
     this.#target = target;
     this.#options = options;

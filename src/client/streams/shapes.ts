@@ -2,10 +2,11 @@ import type { Readable, Writable } from "node:stream";
 import type { CallOptions } from "../../core/options.js";
 
 interface ContainerOptions extends CallOptions {
-  /** Default: the Pod's only container. If it has several, the server refuses and lists them. */
+  /** The container's name. Default: the Pod's only container. If it has several, the server refuses and lists them. */
   readonly container?: string | undefined;
 }
 
+/** The options of `client.exec`. */
 export interface ExecOptions extends ContainerOptions {
   /** The command's whole input, which is then ended. Default: it has none. */
   readonly stdin?: string | Uint8Array | undefined;
@@ -13,25 +14,34 @@ export interface ExecOptions extends ContainerOptions {
   readonly maxOutputBytes?: number | undefined;
 }
 
+/** What came of `client.exec`. */
 export interface ExecResult {
+  /** The command's standard output, as text. */
   readonly stdout: string;
+  /** The command's standard error, as text. */
   readonly stderr: string;
+  /** The command's exit code. */
   readonly exitCode: number;
 }
 
+/** The options of `client.spawn` and `client.attach`. */
 export interface ProcessOptions extends ContainerOptions {
-  /** Open the process's input. Default: false. */
+  /** Opens the process's input. Default: false. */
   readonly stdin?: boolean | undefined;
-  /** Give the process a terminal, whose output all comes on stdout. Default: false. */
+  /** Gives the process a terminal, whose output all comes on `stdout`. Default: false. */
   readonly tty?: boolean | undefined;
 }
 
 /** A process in a container. If the connection fails, so do `exitCode` and all three streams. */
 export interface PodProcess extends AsyncDisposable {
-  /** Needs the option `stdin: true`. Ending it ends the process's input. */
+  /** The process's input, which needs the option `stdin: true`. Ending it ends that input. */
   readonly stdin: Writable;
-  /** An output that nobody has begun to read keeps 1 MiB. Five seconds after it fills, it fails and is discarded. */
+  /**
+   * The process's standard output, as bytes. An output that nobody has begun to read keeps 1 MiB. Five seconds after
+   * it fills, it fails and is discarded.
+   */
   readonly stdout: Readable;
+  /** The process's standard error, which is kept in the same way. With `tty: true`, everything comes on `stdout`. */
   readonly stderr: Readable;
   /** Resolves when the process has ended and all of its output has arrived. */
   readonly exitCode: Promise<number>;
@@ -41,6 +51,7 @@ export interface PodProcess extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+/** The options of `client.portForward`. */
 export interface PortForwardOptions extends CallOptions {
   /** The port to listen on. Default: a free one. */
   readonly localPort?: number | undefined;
@@ -48,21 +59,24 @@ export interface PortForwardOptions extends CallOptions {
 
 /** A listener on loopback whose connections lead to a Pod's port. */
 export interface PortForward extends AsyncDisposable {
+  /** The loopback address to connect to. */
   readonly host: string;
+  /** The local port to connect to. */
   readonly port: number;
   /** Stops listening, and closes every connection. */
   close(): Promise<void>;
 }
 
-export interface LogOptions extends ContainerOptions {
-  /** Go on until the container ends. It needs the permission to get the Pod too. Default: false. */
+/** The options of `client.logs`. */
+export interface LogsOptions extends ContainerOptions {
+  /** Goes on until the container ends. It needs the permission to get the Pod too. Default: false. */
   readonly follow?: boolean | undefined;
-  /** Read the log of the container that ran before the last restart. Default: false. */
+  /** Reads the log of the container that ran before the last restart. Default: false. */
   readonly previous?: boolean | undefined;
-  /** Start this many lines before the end. Default: at the beginning. */
+  /** Starts this many lines before the end. Default: at the beginning. */
   readonly tailLines?: number | undefined;
-  /** Leave out what is older than this, rounded down to a second. Default: nothing is left out. */
+  /** Leaves out what is older than this, rounded down to a second. Default: nothing is left out. */
   readonly since?: Date | undefined;
-  /** Start each line with the time at which it was written, and a space. Default: false. */
+  /** Starts each line with the time at which it was written, and a space. Default: false. */
   readonly timestamps?: boolean | undefined;
 }

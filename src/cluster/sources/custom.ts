@@ -9,7 +9,7 @@ import { isLabelValue, isQualifiedName } from "../../core/labels.js";
 import type { StringMap } from "../../core/object.js";
 import { checkOptions } from "../../core/options.js";
 import { keyOf } from "../../core/refs.js";
-import type { CustomSource, GivenCluster } from "./options.js";
+import type { CustomSource, ClusterDescription } from "./options.js";
 import { idOf, Reporter } from "./reporter.js";
 import type { Listed, SourceContext } from "./source.js";
 
@@ -93,7 +93,7 @@ async function listingOf(
   return [...new Map([...last, ...clusters]).values()];
 }
 
-function checkIdentity(place: string, given: unknown): asserts given is GivenCluster {
+function checkIdentity(place: string, given: unknown): asserts given is ClusterDescription {
   if (!isRecord(given) || typeof given.name !== "string" || given.name === "") {
     throw new UsageError(`${place}: a cluster needs a name, as in { name: "east", config }.`);
   }
@@ -102,7 +102,7 @@ function checkIdentity(place: string, given: unknown): asserts given is GivenClu
   checkNamespaces(place, given.namespace);
 }
 
-async function configOf(given: GivenCluster, isRepeated: boolean): Promise<Listed["config"]> {
+async function configOf(given: ClusterDescription, isRepeated: boolean): Promise<Listed["config"]> {
   const place = `${where}, cluster ${keyOf(given)}`;
   if (isRepeated) throw new UsageError(`${place}: it is given twice. Rename or remove one of them.`);
   checkOptions(place, given, ["name", "namespace", "labels", "config"]);

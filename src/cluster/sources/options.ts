@@ -12,7 +12,7 @@ import { checkFunction, checkOptions } from "../../core/options.js";
 import { clusterKinds, namespaceKind, secretKind } from "./kinds.js";
 
 export interface SecretsOptions {
-  /** Default: all. */
+  /** Where the Secrets are. Default: all. */
   readonly namespace?: Namespaces | undefined;
   /** Selects the Secrets. */
   readonly labels: Labels;
@@ -23,7 +23,7 @@ export interface SecretsOptions {
 }
 
 export interface ClusterApiOptions {
-  /** Default: all. */
+  /** Where the Cluster objects are. Default: all. */
   readonly namespace?: Namespaces | undefined;
   /** Selects the Cluster objects. Default: all. */
   readonly labels?: Labels | undefined;
@@ -32,27 +32,38 @@ export interface ClusterApiOptions {
 }
 
 /** One cluster, as a source of your own gives it. */
-export interface GivenCluster {
+export interface ClusterDescription {
+  /** The name by which runs ask for the cluster. */
   readonly name: string;
   /** The namespace that the cluster belongs to. Default: none. */
   readonly namespace?: string | undefined;
-  /** Default: none. */
+  /** What `ctx.clusters` selects by. Default: none. */
   readonly labels?: StringMap | undefined;
   /** How to reach it. An Error says that the cluster exists, but that its config cannot be had. */
   readonly config: ConfigSource | Error;
 }
 
-export type CustomSource = (signal: AbortSignal) => AsyncIterable<readonly GivenCluster[]>;
+export type CustomSource = (signal: AbortSignal) => AsyncIterable<readonly ClusterDescription[]>;
 
 /** Where a fleet's clusters come from. Give at least one. */
 export interface FleetSources {
   /** Each matching Secret is a cluster, with that Secret's name, namespace and labels. */
   readonly secrets?: SecretsOptions | undefined;
-  /** Each of Cluster API's Cluster objects is a cluster, once its control plane is initialized. */
+  /**
+   * Each of Cluster API's Cluster objects is a cluster, once its control plane is initialized. Its kubeconfig is in
+   * the Secret `NAME-kubeconfig`.
+   */
   readonly clusterApi?: ClusterApiOptions | undefined;
-  /** The path of a kubeconfig, of which each context is a cluster. The file is trusted, and edits are followed. */
+  /**
+   * The path of a kubeconfig, of which each context is a cluster with no namespace or labels. The file is trusted,
+   * and is read every two seconds.
+   */
   readonly kubeconfig?: string | undefined;
-  /** Yields the whole set of clusters, at first and after each change. If it throws, it is called again. */
+  /**
+   * A source of your own. It yields the whole set of clusters, at first and after each change. If it throws, it is
+   * called again.
+   * @shown (signal: AbortSignal) => AsyncIterable<ClusterDescription[]>
+   */
   readonly source?: CustomSource | undefined;
 }
 

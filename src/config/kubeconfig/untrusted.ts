@@ -5,7 +5,15 @@ import type { Field } from "../field.js";
 import { parseServer } from "../server-url.js";
 import type { ContextEntries } from "./context.js";
 
-/** The unsafe fields that a kubeconfig may use, or `true` for all. `as` covers all impersonation, and `http` a plain server. */
+/**
+ * The unsafe fields that a kubeconfig may use, or `true` for all. Trust one only if its author may do what it allows.
+ *
+ * `exec` runs any program as your process, and `auth-provider` names a login plugin. `tokenFile`,
+ * `client-certificate` and `client-key` can present your own credentials to any server, and `certificate-authority`
+ * opens any file. `proxy-url` chooses a proxy for your process, and `insecure-skip-tls-verify` lets any server pass
+ * for the cluster. `as` covers all impersonation. `http` allows a plain HTTP server, and so reaches services that
+ * trust your process for where it runs.
+ */
 export type Trust =
   | boolean
   | readonly (

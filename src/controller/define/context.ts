@@ -8,11 +8,11 @@ import type { CallOptions } from "../../core/options.js";
 import type { Draft } from "../../core/shapes.js";
 import type { External } from "./external.js";
 
-/** What every run has, a handler's too. */
+/** What every run is given, a handler's too. */
 export interface RunContext {
-  /** Uncached and untracked. Later reads through `ctx` still see its writes. */
+  /** An uncached client, whose reads wake nothing. Later reads through `ctx` still see its writes. */
   readonly client: Client;
-  /** Its lines name the controller, the object and the run. */
+  /** A logger whose lines name the controller, the object and the run. */
   readonly log: Logger;
   /** Aborts on a timeout, when the Lease is lost, and when the controller is stopped without a drain. */
   readonly signal: AbortSignal;
@@ -20,38 +20,47 @@ export interface RunContext {
   readonly causes: readonly Cause[];
   /** Runs again after a delay, or sooner if something changes. The shortest delay asked for wins. */
   requeueAfter(ms: number): void;
-  /**
-   * `jitter`, from 0 to 1, adds up to that fraction of the delay at random, so that objects do not all poll at the
-   * same moment.
-   */
+  /** Does the same, with a delay that varies. */
   // eslint-disable-next-line @typescript-eslint/unified-signatures -- Merged, `delays.forEach(ctx.requeueAfter)` would not compile.
-  requeueAfter(ms: number, options?: { readonly jitter?: number | undefined }): void;
-  /** Publishes a Kubernetes Event about the object, without waiting. */
+  requeueAfter(
+    ms: number,
+    options?: {
+      /**
+       * Adds up to this fraction of the delay at random, from 0 to 1, so that objects do not all poll at the same
+       * moment. Default: 0.
+       */
+      readonly jitter?: number | undefined;
+    },
+  ): void;
+  /** Publishes a Kubernetes Event about the object, without waiting. The note is shortened to 1 KiB. */
   event(type: "Normal" | "Warning", reason: string, note?: string): void;
 }
 
-export interface ListOptions extends CallOptions {
-  /** Default: the namespace of the object being reconciled, or all if it has none. */
+/** The options of `ctx.list`. `ctx.clusters` takes them too, without `index`. */
+export interface ContextListOptions extends CallOptions {
+  /** The namespace to look in. Default: the namespace of the object being reconciled, or all if it has none. */
   readonly namespace?: string | undefined;
-  /** Every namespace that is watched. Default: false. */
+  /** Looks in every namespace that is watched. Default: false. */
   readonly allNamespaces?: boolean | undefined;
-  /** Default: no selector. */
+  /** Gives only the objects that match this selector. Default: all. */
   readonly labels?: Labels | undefined;
-  /** Only objects with this value in an index that the entry declares. */
+  /** Gives only the objects with this value in an index that the entry declares. Default: all. */
   readonly index?: { readonly name: string; readonly value: string } | undefined;
 }
 
-/** A kind's objects as a controller sees them, given the kinds that it declared `metadataOnly`. */
+/** A stored object of the kind, or only its metadata if the kind is declared `metadataOnly`. */
 export type Seen<K extends Kind, Slim> = K extends Slim ? MetadataOf<K> : ObjectOf<K>;
 
+/** The type of the kind's status. */
 type StatusOf<K extends Kind> = "status" extends keyof InputOf<K> ? NonNullable<InputOf<K>["status"]> : never;
+/** Any of the status's fields. */
 type StatusChange<S> = unknown extends S
   ? Readonly<Record<string, unknown>>
   : { readonly [Field in keyof S]?: S[Field] | undefined };
 
 /**
- * An object to write. In a helper with no return type, `kind: "Service"` widens to a string, so any string will do.
- * Another kind's literal name will not.
+ * An object to write, in which `apiVersion` and `kind` may be left out. They may be any string, because `kind:
+ * "Service"` widens to one in a helper with no return type, but not another kind's literal name.
  */
 type Written<K extends Kind, T, Name> = NoInfer<{
   [Field in keyof T as Exclude<Field, "apiVersion" | "kind">]: T[Field];
@@ -60,7 +69,7 @@ type Written<K extends Kind, T, Name> = NoInfer<{
   readonly kind?: (Name & NoInfer<string extends Name ? unknown : K["kind"]>) | undefined;
 };
 
-/** What `ensure` creates. The call names it, so it needs no metadata. */
+/** The body that `ensure` creates. The call names it, so it needs no metadata. */
 type Made<K extends Kind, Name> = Written<
   K,
   { [Field in keyof InputOf<K> as Exclude<Field, "metadata">]: InputOf<K>[Field] },
@@ -87,66 +96,93 @@ interface Part {
 }
 
 /**
- * What `reconcile` works through. Reads come from the cache, are no older than this process's writes, and bring
- * the run back when their answer changes. A name alone is in the namespace of the object being reconciled.
- * `ctx.signal` ends every call without being passed.
- *
- * `Slim` are the kinds that are declared `metadataOnly`, `Edited` those in `edits`, and `OnDemand` those in `reads`
- * that are declared `onDemand`. The last three are those of `fleet` or `home`.
+ * No value has this type. It stands beside the declared kinds in a parameter, so that the compiler's error for any
+ * other kind quotes the remedy.
  */
-export interface Context<
-  For extends Kind = Kind,
-  Owned extends Kind = Kind,
-  Read extends Kind = Kind,
-  Slim = never,
-  Edited extends Kind = never,
-  OnDemand extends Kind = never,
-  FarOwned extends Kind = never,
-  FarRead extends Kind = never,
-  FarSlim = never,
-> extends RunContext {
-  /** With `runsIn: "fleet"`, the name of the cluster that the object is in. */
-  readonly clusterName: string | undefined;
-  /** The namespace of the Secret, or other object, that describes that cluster. Two namespaces may use one name. */
-  readonly clusterNamespace: string | undefined;
-  /** With `runsIn: "fleet"`, reads the kinds in `home.reads` from the manager's own cluster. */
-  readonly home: Pick<Context<never, never, FarRead, FarSlim>, "get" | "list" | "serves" | "client">;
-  /**
-   * The clusters of the fleet that are in this object's namespace or in none, sorted by namespace and name. The run comes
-   * back when one joins, leaves or is relabelled.
-   */
-  clusters(options?: Omit<ListOptions, "index">): Promise<MemberCluster<FarOwned, FarRead, FarSlim>[]>;
-  /** Resolves to `undefined` if the fleet has no such cluster, and the run comes back when it has. */
-  cluster(
-    name: string | Ref,
-    options?: CallOptions,
-  ): Promise<MemberCluster<FarOwned, FarRead, FarSlim> | undefined>;
+interface Undeclared<Remedy extends string> extends Kind {
+  readonly "~undeclared": Remedy;
+}
 
-  /** Resolves to `undefined` if there is no such object, and the run comes back when there is. */
-  get<K extends For | Owned | Read | Edited | OnDemand>(
-    kind: K,
+/**
+ * `K`, if it is among `Allowed`. For any other kind `K & Allowed` is `never`, and only the remedy is left. A conditional
+ * type would refuse a helper that is generic in its kind, and without the `K` in front a union of kinds is not inferred.
+ */
+type Declared<K, Allowed, Remedy extends string> = K & NoInfer<(K & Allowed) | Undeclared<Remedy>>;
+
+/** Where a view's kinds are declared: at the top of the controller, or under one of these options. */
+type Section = "" | "fleet." | "home.";
+
+type Readable<K extends Kind, Allowed, In extends Section> = Declared<
+  K,
+  Allowed,
+  `To read ${K["kind"]}, add it to the controller's ${In}reads.`
+>;
+type Listable<K extends Kind, Allowed, In extends Section> = Declared<
+  K,
+  Allowed,
+  `To list ${K["kind"]}, add it to the controller's ${In}reads, without onDemand.`
+>;
+type Ownable<K extends Kind, Allowed, In extends Section> = Declared<
+  K,
+  Allowed,
+  `To have ${K["kind"]} as a child, add it to the controller's ${In}owns.`
+>;
+type Editable<K extends Kind, Allowed, In extends Section> = Declared<
+  K,
+  Allowed,
+  `To change ${K["kind"]}, add it to the controller's ${In extends "" ? "edits or owns" : `${In}owns`}.`
+>;
+
+/** The reads and writes of a run in one cluster. The type parameters before `In` are those of `Context`. */
+interface Verbs<
+  For extends Kind,
+  Owned extends Kind,
+  Read extends Kind,
+  Slim,
+  Edited extends Kind,
+  OnDemand extends Kind,
+  In extends Section,
+> {
+  /** Gives an object, or `undefined` if there is none. The run comes back when that answer changes. */
+  get<K extends Kind>(
+    kind: Readable<K, For | Owned | Read | Edited | OnDemand, In>,
     name: string | Ref,
     options?: CallOptions,
   ): Promise<Seen<K, Slim> | undefined>;
-  /** Sorted by namespace and name. A kind that is only read `onDemand` cannot be listed. */
-  list<K extends For | Owned | Read | Edited>(kind: K, options?: ListOptions): Promise<Seen<K, Slim>[]>;
-  /** The objects of a kind that this object controls. */
-  owned<K extends Owned>(kind: K, options?: CallOptions): Promise<Seen<K, Slim>[]>;
-  /** Whether the server has a kind that is declared `optional`. The run comes back when the answer changes. */
-  serves(kind: For | Owned | Read | Edited | OnDemand, options?: CallOptions): Promise<boolean>;
+  /**
+   * Gives the objects that match, sorted by namespace and name. A kind that is only read `onDemand` cannot be listed.
+   */
+  list<K extends Kind>(
+    kind: Listable<K, For | Owned | Read | Edited, In>,
+    options?: ContextListOptions,
+  ): Promise<Seen<K, Slim>[]>;
+  /** Gives the objects of a kind that this object controls. */
+  owned<K extends Kind>(kind: Ownable<K, Owned, In>, options?: CallOptions): Promise<Seen<K, Slim>[]>;
+  /**
+   * Tells whether the server has a kind that is declared `optional`. The run comes back when the answer changes.
+   * @shown serves(kind: Kind, options?: CallOptions): Promise<boolean>
+   */
+  serves(
+    kind: For | Owned | Read | Edited | OnDemand | Undeclared<"Declare this kind with optional: true.">,
+    options?: CallOptions,
+  ): Promise<boolean>;
 
   /**
-   * Makes a child look like this, by server-side apply, and sends nothing if it does already. It throws if the
-   * name is taken by an object that this one does not control. `adopt` takes over one that has no controller.
+   * Makes a child have these fields, by server-side apply, and removes those that it set before and now leaves out.
+   * It sends nothing if the child is like this already. It throws if the name is taken by an object that this one
+   * does not control.
    */
-  apply<K extends For | Owned, Name extends string = string>(
-    kind: K,
+  apply<K extends Kind, Name extends string = string>(
+    kind: Ownable<K, For | Owned, In>,
     object: Written<K, AppliedOf<K>, Name>,
     options?: CallOptions & {
+      /** Takes over an object of that name that has no controller. Default: false. */
       readonly adopt?: boolean | undefined;
       /**
-       * Paths of fields that another party manages, such as `spec.replicas`. Their values in `object` are used only
-       * to create the child, and are never changed or removed afterwards. Default: none.
+       * Paths of fields that another party manages. Their values in `object` are used only to create the child, and
+       * are never changed or removed afterwards. A path looks like `spec.replicas`,
+       * `metadata.annotations["example.com/key"]` or `spec.template.spec.containers[name=app].resources`. Default:
+       * none.
        */
       readonly handOver?: readonly string[] | undefined;
       /** The child outlives its owner, and a new owner of that name takes it up. `prune` spares it. Default: false. */
@@ -162,8 +198,8 @@ export interface Context<
    * Gives a child, and calls `make` for its body only if the server has none. It never changes the body of one that
    * exists, and `prune` spares it. This is also how `cleanup` makes a last child.
    */
-  ensure<K extends For | Owned, Name extends string = string>(
-    kind: K,
+  ensure<K extends Kind, Name extends string = string>(
+    kind: Ownable<K, For | Owned, In>,
     name: string | Ref,
     make: () => Made<K, Name> | PromiseLike<Made<K, Name>>,
     options?: CallOptions & {
@@ -173,21 +209,21 @@ export interface Context<
       readonly adopt?: boolean | undefined;
     },
   ): Promise<Seen<K, Slim>>;
-  /** Creates a child, as for `generateName`. `prune` leaves it alone. */
-  create<K extends For | Owned, Name extends string = string>(
-    kind: K,
+  /** Creates a child, such as one with a `generateName`. `prune` leaves it alone. */
+  create<K extends Kind, Name extends string = string>(
+    kind: Ownable<K, For | Owned, In>,
     object: Written<K, InputOf<K>, Name>,
     options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
   /** Replaces an object, and sends nothing if it is like this already. Its `resourceVersion` must still match. */
-  update<K extends For | Owned, Name extends string = string>(
-    kind: K,
+  update<K extends Kind, Name extends string = string>(
+    kind: Ownable<K, For | Owned, In>,
     object: Written<K, InputOf<K>, Name>,
     options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
-  /** A merge patch that would change nothing is not sent. */
-  patch<K extends For | Owned | Edited>(
-    kind: K,
+  /** Patches an object. A merge patch that would change nothing is not sent. */
+  patch<K extends Kind>(
+    kind: Editable<K, For | Owned | Edited, In>,
     name: string | Ref,
     patch: NoInfer<Patch<K>>,
     options?: CallOptions & Part,
@@ -196,53 +232,125 @@ export interface Context<
    * Lets `change` edit a copy of an object in place, and sends the difference, if there is any. What others write
    * meanwhile is never lost, even in the same list: `change` is then called again with their version, up to ten times.
    */
-  modify<K extends For | Owned | Edited>(
-    kind: K,
+  modify<K extends Kind>(
+    kind: Editable<K, For | Owned | Edited, In>,
     name: string | Ref,
     change: (object: NoInfer<Draft<Seen<K, Slim>>>) => unknown,
     options?: CallOptions & Part,
   ): Promise<Seen<K, Slim>>;
-  /** Resolves to false if there was no such object. A `uid` or `resourceVersion` in the ref must still match. */
-  delete(
-    kind: For | Owned,
+  /**
+   * Deletes an object, and resolves to false if there was none. A `uid` or `resourceVersion` in the ref must still
+   * match, so pass `object.metadata` to delete only that very version.
+   */
+  delete<K extends Kind>(
+    kind: Ownable<K, For | Owned, In>,
     name:
       string | (Ref & { readonly uid?: string | undefined; readonly resourceVersion?: string | undefined }),
     options?: CallOptions & Propagation,
   ): Promise<boolean>;
+}
+
+/**
+ * What `reconcile` and `cleanup` work through. Reads come from the cache, are no older than this process's writes,
+ * and bring the run back when their answer changes. A name alone is in the namespace of the object being reconciled.
+ * `ctx.signal` ends every call without being passed. Later releases may add members.
+ *
+ * The type parameters are the kinds that the controller declares, each as a union: `For` is its `for`, `Owned` its
+ * `owns`, `Read` its `reads` and `watches`, and `Edited` its `edits`. `Slim` are those that are `metadataOnly`, and
+ * `OnDemand` those that are `onDemand`. The last three are those of `fleet` or `home`. A helper names only what it
+ * uses, as in `Context<typeof WebApp, typeof Deployment>`.
+ */
+export interface Context<
+  For extends Kind = Kind,
+  Owned extends Kind = Kind,
+  Read extends Kind = Kind,
+  Slim = never,
+  Edited extends Kind = never,
+  OnDemand extends Kind = never,
+  FarOwned extends Kind = never,
+  FarRead extends Kind = never,
+  FarSlim = never,
+>
+  extends Verbs<For, Owned, Read, Slim, Edited, OnDemand, "">, RunContext {
+  /** With `runsIn: "fleet"`, the name of the cluster that the object is in. */
+  readonly clusterName: string | undefined;
+  /** The namespace of the Secret, or other object, that describes that cluster. Two namespaces may use one name. */
+  readonly clusterNamespace: string | undefined;
+  /**
+   * With `runsIn: "fleet"`, reads the kinds in `home.reads` from the manager's own cluster.
+   * @shown Pick<Context, "get" | "list" | "serves" | "client">
+   */
+  readonly home: Pick<
+    Verbs<never, never, FarRead, FarSlim, never, never, "home.">,
+    "get" | "list" | "serves"
+  > &
+    Pick<RunContext, "client">;
+  /**
+   * Gives the clusters of the fleet that are in this object's namespace or in none, sorted by namespace and name. The
+   * run comes back when one joins, leaves or is relabelled.
+   */
+  clusters(options?: Omit<ContextListOptions, "index">): Promise<MemberCluster<FarOwned, FarRead, FarSlim>[]>;
+  /**
+   * Gives one cluster of the fleet. If there is none of that name it gives `undefined`, and the run comes back when
+   * there is.
+   */
+  cluster(
+    name: string | Ref,
+    options?: CallOptions,
+  ): Promise<MemberCluster<FarOwned, FarRead, FarSlim> | undefined>;
+
   /**
    * Gives the id of a child outside the cluster, and makes it if this object has none. While it is unknown whether the
    * thing exists, the call throws, and the object runs again a little later.
    */
   external(
     external: External,
-    options?: ExternalRequest & { readonly create?: true | undefined },
+    options?: ExternalRequest & {
+      /** Leave it out, or give `true`, to have the thing made. Default: true. */
+      readonly create?: true | undefined;
+    },
   ): Promise<string>;
-  /** With `create: false`, nothing is made or adopted, and an object that has no such thing gets `undefined`. */
+  /**
+   * With `create: false`, nothing is made or adopted, and an object that has no such thing gets `undefined`. Use it
+   * in `cleanup`, which cannot make one.
+   */
   external(
     external: External,
-    options: ExternalRequest & { readonly create: boolean },
+    options: ExternalRequest & {
+      /** Whether to make the thing if the object has none. */
+      readonly create: boolean;
+    },
   ): Promise<string | undefined>;
   /** Shields a child outside the cluster from `prune`. */
   keep(external: External, key?: string): void;
   /** Shields a child from `prune` without applying it. */
-  keep(kind: Owned, name: string | Ref): void;
+  keep(
+    kind: Owned | Undeclared<"Only a kind in the controller's owns can be kept.">,
+    name: string | Ref,
+  ): void;
   /** Deletes the children and externals that earlier runs asked for, and this one neither asked for nor kept. */
   prune(options?: CallOptions): Promise<void>;
 
   /**
-   * Memory for this object that lasts between runs, and goes with the object or its Lease. `create` is called on
-   * first use and identifies the value, so pass the same function each time. A value with `Symbol.dispose` or
+   * Gives memory for this object that lasts between runs, and goes with the object or its Lease. `create` is called
+   * on first use and identifies the value, so pass the same function each time. A value with `Symbol.dispose` or
    * `Symbol.asyncDispose`, or a promise of one, is disposed of when it goes. A promise that rejects is forgotten.
    */
   remember<T>(create: () => T): T;
-  /** The date by the manager's clock. Unlike `new Date()`, a test can move it. */
+  /** Gives the date by the manager's clock. Unlike `new Date()`, a test can move it. */
   now(): Date;
   /** Whether this is a run of `keelson plan`, whose writes are dry runs. Skip whatever would change something else. */
   readonly isPlan: boolean;
 
-  /** Sets fields of the status, and `undefined` removes one. It is written when the run ends, even if that throws. */
+  /**
+   * Replaces these fields of the status. `undefined` removes one, and `null` is a value. The status is written when
+   * the run ends, even if that throws.
+   */
   setStatus(fields: StatusChange<StatusOf<For>>): void;
-  /** `reason` is one CamelCase word. */
+  /**
+   * Sets one condition, whose timestamp moves only when its status changes. `reason` is one CamelCase word, and the
+   * message is shortened to 32 KiB.
+   */
   setCondition(type: string, status: boolean | "Unknown", reason: string, message?: string): void;
   /**
    * Stores the fields and conditions set so far, and lets the run go on. Call it once something has been made
@@ -259,29 +367,25 @@ export interface MemberCluster<
   Owned extends Kind = Kind,
   Read extends Kind = Kind,
   Slim = never,
-> extends Pick<
-  Context<never, Owned, Read, Slim>,
-  | "get"
-  | "list"
-  | "owned"
-  | "serves"
-  | "apply"
-  | "ensure"
-  | "create"
-  | "update"
-  | "patch"
-  | "modify"
-  | "delete"
-  | "client"
-> {
+> extends Verbs<never, Owned, Read, Slim, never, never, "fleet."> {
+  /** An uncached client of this cluster, whose reads wake nothing. */
+  readonly client: Client;
+  /** The cluster's name. */
   readonly name: string;
-  /** That of the Secret, or other object, that describes the cluster. */
+  /** The namespace of the Secret, or other object, that describes the cluster. */
   readonly namespace: string | undefined;
+  /** The cluster's labels. */
   readonly labels: StringMap;
-  /** False once the cluster is known to be out of reach. The run comes back when that changes, and prunes nothing there. */
+  /**
+   * This is false once the cluster is known to be out of reach. The run comes back when that changes, and prunes
+   * nothing there.
+   */
   readonly isReachable: boolean;
   /** Shields a child from `prune` without applying it. */
-  keep(kind: Owned, name: string | Ref): void;
+  keep(
+    kind: Owned | Undeclared<"Only a kind in the controller's fleet.owns can be kept.">,
+    name: string | Ref,
+  ): void;
   /** Prunes in this cluster alone, whatever has failed in others. */
   prune(options?: CallOptions): Promise<void>;
 }

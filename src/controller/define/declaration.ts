@@ -15,14 +15,28 @@ import { filterSeeingDefaults, schemaForDefaults, seeingDefaults } from "./with-
 export type IfFlagged<Flag, Then, Else> = unknown extends Flag ? Else : true extends Flag ? Then : Else;
 type ReadOf<K, Flag> = K extends Kind ? IfFlagged<Flag, MetadataOf<K>, ObjectOf<K>> : KubeObject;
 
+/**
+ * The options of an entry, which is a kind that a controller declares. Write `{ resource: Kind, ...options }` in
+ * place of the bare kind.
+ *
+ * To `ctx`, an object outside an entry's selectors does not exist, so give children matching labels. With
+ * `metadataOnly` or `transform`, `ctx.update` is refused, and a `transform` must keep the `keelson.dev/` labels of
+ * children.
+ */
 export interface EntryOptions<T = KubeObject> extends InformerOptions<T> {
-  /** An event wakes a run only if this passes it, or one of these does. Deletions always pass. */
+  /**
+   * An event wakes a run only if this passes it, or one of these does. Deletions always pass. Default: every event
+   * passes.
+   */
   readonly filter?: Filter<T> | readonly Filter<T>[] | undefined;
-  /** For `ctx.list(Kind, { index })`. */
+  /** Index functions by name, for `ctx.list(Kind, { index: { name, value } })`. Default: none. */
   readonly indexes?: Readonly<Record<string, IndexFunction<T>>> | undefined;
   /** Waits this long before the run, so that a burst of changes costs one. Default: 0. */
   readonly delayMs?: number | undefined;
-  /** The controller runs whether or not the server has this kind, and `ctx.serves` tells. Not for `for`. Default: false. */
+  /**
+   * Lets the controller run whether or not the server has this kind, and `ctx.serves` tells which. The `for` kind
+   * cannot be optional. Default: false.
+   */
   readonly optional?: boolean | undefined;
 }
 
@@ -33,7 +47,7 @@ interface ReadOptions<T = KubeObject> extends EntryOptions<T> {
 
 type Mapped = Ref | readonly Ref[] | undefined;
 
-export interface WatchOptions<T = KubeObject> extends EntryOptions<T> {
+export interface MapOptions<T = KubeObject> extends EntryOptions<T> {
   /** The `for` objects to wake. It is called for the old and the new state. A name alone is in the same namespace. */
   readonly map: (object: T) => Mapped;
 }
@@ -41,11 +55,23 @@ export interface WatchOptions<T = KubeObject> extends EntryOptions<T> {
 /** A kind that a controller declares, with or without options. */
 export type Entry<K = Kind, Flag = false> = K | ({ readonly resource: K } & EntryOptions<ReadOf<K, Flag>>);
 export type ReadEntry<K = Kind, Flag = false> = K | ({ readonly resource: K } & ReadOptions<ReadOf<K, Flag>>);
-export type WatchEntry<K = Kind, Flag = false> = { readonly resource: K } & WatchOptions<ReadOf<K, Flag>>;
+export type WatchEntry<K = Kind, Flag = false> = { readonly resource: K } & MapOptions<ReadOf<K, Flag>>;
 
 export interface Entries {
+  /**
+   * More kinds of children.
+   * @shown (Kind | { resource: Kind } & EntryOptions)[]
+   */
   readonly owns?: readonly Entry[] | undefined;
+  /**
+   * More kinds to read.
+   * @shown (Kind | { resource: Kind; onDemand?: boolean } & EntryOptions)[]
+   */
   readonly reads?: readonly ReadEntry[] | undefined;
+  /**
+   * More kinds to read and patch.
+   * @shown (Kind | { resource: Kind } & EntryOptions)[]
+   */
   readonly edits?: readonly Entry[] | undefined;
   readonly watches?: readonly WatchEntry[] | undefined;
 }
@@ -57,7 +83,7 @@ export interface Declaration {
   readonly informer: InformerOptions;
   readonly filters: readonly Filter[];
   readonly indexes: Readonly<Record<string, IndexFunction>>;
-  readonly map: WatchOptions["map"] | undefined;
+  readonly map: MapOptions["map"] | undefined;
   readonly delayMs: number;
   readonly isOptional: boolean;
   /** Whether it is in `edits`. Such an entry wakes runs just as one in `reads` does, so that is its relation. */
@@ -70,7 +96,7 @@ export function declare(controller: string, list: Relation | "edits", entry: unk
   const relation = list === "edits" ? "reads" : list;
   const hasOptions = isRecord(entry) && !isKind(entry);
   const options = (hasOptions ? entry : { resource: entry }) as { resource: unknown } & Partial<
-    WatchOptions & ReadOptions
+    MapOptions & ReadOptions
   >;
   const watchOnly = relation === "watches" ? ["map"] : [];
   checkOptions(where, options, [

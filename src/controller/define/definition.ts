@@ -28,28 +28,44 @@ import {
 import { checkExternals, type External } from "./external.js";
 import { schemaForDefaults, seeingDefaults } from "./with-defaults.js";
 
+/** A controller's finalizer, which holds a deleted object until its cleanup has succeeded. */
 export interface Finalizer<T = KubeObject, C = Context> {
-  /** Such as `example.com/dns`. */
+  /** The finalizer's name, such as `example.com/dns`. It is stored on the objects, so do not change it. */
   readonly name: string;
   /**
    * Which objects get the finalizer. One that stops matching is cleaned up and released while it lives, so a
    * policy such as "keep the data" belongs inside `cleanup` and never here. Default: all.
    */
   readonly when?: ((object: T) => boolean) | undefined;
-  /** The finalizer stays while this throws or calls `requeueAfter`. It may run more than once. */
+  /**
+   * Undoes what the object stood for. The finalizer stays while this throws or calls `requeueAfter`. It may run more
+   * than once.
+   */
   readonly cleanup: (object: T, ctx: C) => unknown;
 }
 
 export interface ControllerSettings {
-  /** Unique within a manager. It is part of the labels and field managers that are left in the cluster. */
+  /**
+   * The controller's name, which is unique within a manager and has at most 253 characters. It is part of the labels
+   * and field managers that are left in the cluster, so do not change it.
+   */
   readonly name: string;
-  /** Outside triggers. Each ref that one yields wakes that `for` object. One that throws stops the controller. */
+  /**
+   * Outside triggers. Each ref that one yields wakes that `for` object. One that throws stops the controller.
+   * Default: none.
+   */
   readonly sources?: readonly ((signal: AbortSignal) => AsyncIterable<Ref>)[] | undefined;
-  /** Goes on calling `reconcile` while another party's finalizer holds a deleted object. Default: false. */
+  /**
+   * Goes on calling `reconcile` while another party's finalizer holds a deleted object. It cannot be used with
+   * `finalizer`. Default: false.
+   */
   readonly reconcileTerminating?: boolean | undefined;
-  /** How many objects are reconciled at once. Default: the manager's, or 8. */
+  /** How many objects are reconciled at once. One object never runs twice at once. Default: the manager's, or 8. */
   readonly workers?: number | undefined;
-  /** Aborts `ctx.signal` of a run that takes longer. 0 is no limit. Default: 5 minutes. */
+  /**
+   * Aborts `ctx.signal` of a run that takes longer. The object cannot run again until the run returns. 0 is no limit.
+   * Default: 5 minutes.
+   */
   readonly timeoutMs?: number | undefined;
   /** The delays between the retries of a failing object. Default: from 5 ms to about 17 minutes. */
   readonly retry?: RetryOptions | undefined;
@@ -59,15 +75,19 @@ export interface ControllerSettings {
   readonly pausable?: boolean | undefined;
   /** Lets `keelson plan` run it. Its code must then change nothing outside the cluster while `ctx.isPlan`. Default: false. */
   readonly plannable?: boolean | undefined;
-  /** Makes its requests as this account. Cached reads stay under the manager's identity. */
+  /** Makes its requests as this account. Cached reads stay under the manager's identity. Default: the manager's. */
   readonly serviceAccount?: ServiceAccountOptions | string | undefined;
-  /** Its own limit, in requests a second. Default: a tenth of the manager's plus one, or none. */
+  /**
+   * Its own limit, in requests a second. Default: a tenth of the manager's plus one, or none if the manager has none.
+   */
   readonly qps?: number | undefined;
   /** How many requests may exceed `qps` at once. Default: a tenth of the manager's plus one. */
   readonly burst?: number | undefined;
   /** If false, it runs only when the manager's `enabled` names it. Default: true. */
   readonly enabledByDefault?: boolean | undefined;
-  /** Asked once before it starts. False declines, and a throw fails the start. */
+  /**
+   * This is asked once before the controller starts. False declines, and a throw fails the start. Default: it starts.
+   */
   readonly shouldStart?: ((context: StartContext) => boolean | Promise<boolean>) | undefined;
   /** Where its objects are: in the manager's own cluster, or in each cluster of the fleet. Default: `"home"`. */
   readonly runsIn?: "home" | "fleet" | undefined;
@@ -77,6 +97,7 @@ export interface ControllerSettings {
   readonly permissions?: readonly Permission[] | undefined;
 }
 
+/** The `client`, `log` and `signal` of a `RunContext`. */
 type StartContext = Pick<RunContext, "client" | "log" | "signal">;
 
 /** A definition, checked and in one shape. */
@@ -92,8 +113,9 @@ export interface Definition extends ControllerSettings {
   readonly reconcile: (object: KubeObject, ctx: Context) => unknown;
 }
 
-/** Describes a controller. It holds no state, so any number of managers can run it. */
+/** A controller, from `defineController`. It holds no state, so any number of managers can run it. */
 export class Controller {
+  /** The name that it was defined with. */
   readonly name: string;
   // Private, so that no other object with a name has this type.
   readonly #definition: Definition;
@@ -133,15 +155,30 @@ type Unflagged<Kinds extends readonly unknown[], Flags> = {
 }[number];
 
 type Behaviour<T, C> = {
-  /** Throw to retry with backoff, or throw `TerminalError` not to. By default it skips an object being deleted. */
+  /**
+   * Brings the world into line with one object. What it returns is awaited and ignored. Throw to retry with backoff,
+   * or throw a `TerminalError` not to. By default it is not called for an object that is being deleted.
+   * @shown (object, ctx: Context) => unknown
+   */
   readonly reconcile: (object: T, ctx: C) => unknown;
-  /** Holds a deleted object until its `cleanup` has succeeded. Default: none. */
+  /**
+   * Holds a deleted object until its `cleanup` has succeeded. Default: none.
+   * @shown Finalizer
+   */
   readonly finalizer?: Finalizer<T, C> | undefined;
-  /** The kinds of its children outside the cluster, from `defineExternal`. Default: none. */
+  /**
+   * The kinds of its children outside the cluster, from `defineExternal`. Default: none.
+   * @shown External[]
+   */
   readonly externals?: readonly External<T>[] | undefined;
 };
 
-/** Describes a controller, for `manager.add` or `manager.engine.start`. It starts nothing. */
+/**
+ * Describes a controller, for `manager.add` or `manager.engine.start`. It starts nothing.
+ *
+ * A run can use only the kinds that are declared here. Each is an entry: a bare kind, or `{ resource: Kind }` with
+ * options.
+ */
 export function defineController<
   For extends Kind,
   const ForFlag = false,
@@ -160,25 +197,55 @@ export function defineController<
   const FarReadsFlags = [],
 >(
   options: ControllerSettings & {
-    /** The kind that is reconciled. */
+    /**
+     * The kind that is reconciled.
+     * @shown Kind | { resource: Kind } & EntryOptions
+     */
     readonly for: Entry<For, ForFlag> | Flag<ForFlag>;
-    /** The kinds of its children. A change to a child wakes its owner. */
+    /**
+     * The kinds of its children. A change to a child wakes its owner. Default: none.
+     * @shown (Kind | { resource: Kind } & EntryOptions)[]
+     */
     readonly owns?: EachEntry<Owns, OwnsFlags> | EachFlag<OwnsFlags>;
-    /** Kinds that runs read. A change wakes the runs that read the object, or looked for it. */
+    /**
+     * Kinds that runs read. A change wakes the runs that read the object, or looked for it. With `onDemand: true`, an
+     * entry holds only the objects that runs ask for by name, with one watch each, and cannot be listed. Default:
+     * none.
+     * @shown (Kind | { resource: Kind; onDemand?: boolean } & EntryOptions)[]
+     */
     readonly reads?: EachRead<Reads, ReadsFlags> | EachFlag<ReadsFlags> | EachDemand<Demands>;
-    /** Kinds that runs read and patch, but do not own. A change wakes runs as it does for `reads`. */
+    /**
+     * Kinds that runs read and patch, but do not own. A change wakes runs as it does for `reads`. Default: none.
+     * @shown (Kind | { resource: Kind } & EntryOptions)[]
+     */
     readonly edits?: EachEntry<Edits, EditsFlags> | EachFlag<EditsFlags>;
-    /** Kinds whose changes wake the objects that `map` names. */
+    /**
+     * Kinds whose changes wake the objects that `map` names. `map` is asked about the old and the new state, and a
+     * name alone is in the same namespace. Default: none.
+     * @shown ({ resource: Kind; map: (object) => Ref | Ref[] | undefined } & EntryOptions)[]
+     */
     readonly watches?: EachWatch<Watches, WatchesFlags> | EachFlag<WatchesFlags>;
-    /** The kinds that runs own and read in the clusters that `ctx.clusters` and `ctx.cluster` give. */
+    /** The kinds that runs own and read in the clusters that `ctx.clusters` and `ctx.cluster` give. Default: none. */
     readonly fleet?: {
+      /**
+       * The kinds of its children there. Default: none.
+       * @shown (Kind | { resource: Kind } & EntryOptions)[]
+       */
       readonly owns?: EachEntry<FarOwns, FarOwnsFlags> | EachFlag<FarOwnsFlags>;
+      /**
+       * The kinds that runs read there. Default: none.
+       * @shown (Kind | { resource: Kind } & EntryOptions)[]
+       */
       readonly reads?: EachRead<FarReads, FarReadsFlags> | EachFlag<FarReadsFlags>;
       /** What it does through those clusters' `client`, for `keelson manifests`. Default: none. */
       readonly permissions?: readonly Permission[] | undefined;
     };
-    /** With `runsIn: "fleet"`, the kinds that runs read through `ctx.home`. */
+    /** With `runsIn: "fleet"`, what runs use of the manager's own cluster. Default: none. */
     readonly home?: {
+      /**
+       * The kinds that runs read through `ctx.home`. Default: none.
+       * @shown (Kind | { resource: Kind } & EntryOptions)[]
+       */
       readonly reads?: EachRead<FarReads, FarReadsFlags> | EachFlag<FarReadsFlags>;
       /** What it does through `ctx.home.client`, for `keelson manifests`. Default: none. */
       readonly permissions?: readonly Permission[] | undefined;

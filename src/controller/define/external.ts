@@ -16,20 +16,30 @@ export interface ExternalContext {
   readonly signal: AbortSignal;
   /** The run's client, as for reading the service's credentials. */
   readonly client: Client;
+  /** The run's logger. */
   readonly log: Logger;
 }
 
+/** An `ExternalContext` that also has the thing's `id`. */
 type WithId = ExternalContext & { readonly id: string };
+/** A value, or a promise of one. */
 type Maybe<T> = T | PromiseLike<T>;
 
+/** The options of `defineExternal`. */
 export interface ExternalOptions<Owner = KubeObject> {
-  /** Unique within a controller. It is stored on the owners, so do not change it. */
+  /** The name, which is unique within a controller. It is stored on the owners, so do not change it. */
   readonly name: string;
-  /** Makes the thing, marks it with the token, and gives its id. Any throw means that it may have been made. */
+  /**
+   * Makes the thing and gives its id, of at most 2,048 characters. It must put `token` on the thing in the same
+   * request, as a tag, a name or an idempotency key. Any throw means that the thing may have been made.
+   */
   readonly create: (owner: Owner, context: ExternalContext) => Maybe<string>;
   /** Gives the id of the thing that has the token, or nothing if there is none, or it is gone. It throws if it cannot tell. */
   readonly find: (owner: Owner, context: ExternalContext) => Maybe<string | undefined | null>;
-  /** Deletes the thing, or starts to. It is called again while `find` still gives it, and must allow for one that is gone. */
+  /**
+   * Deletes the thing, or starts to. It is called again while `find` still gives the thing, so it must succeed for
+   * one that is going or gone.
+   */
   readonly delete: (owner: Owner, context: WithId) => unknown;
   /** Whether to leave the thing in place. It is asked only when the thing would be deleted. Default: never. */
   readonly retain?: ((owner: Owner, context: ExternalContext) => Maybe<boolean | undefined>) | undefined;
@@ -42,8 +52,12 @@ export interface ExternalOptions<Owner = KubeObject> {
   readonly lagMs?: number | undefined;
 }
 
-/** Describes a kind of thing outside the cluster. It holds no state, so any number of controllers can use it. */
+/**
+ * A kind of thing outside the cluster, from `defineExternal`. It holds no state, so any number of controllers can use
+ * it.
+ */
 export class External<Owner = never> {
+  /** The name that it was defined with. */
   readonly name: string;
   /** It is never set. It lets the compiler check that a controller's objects are what the functions expect. */
   declare protected readonly accepts?: (owner: Owner) => void;

@@ -12,7 +12,10 @@ import type { Run } from "../loop/run.js";
 import type { Wiring } from "../loop/wiring.js";
 import { triggerOf } from "../wake/trigger.js";
 
-/** Return the object after changing it, and the next handler gets that one. Anything else passes it on as it was. */
+/**
+ * One step of a kind's handler chain. Its object is `undefined` after a deletion. Return the object after changing
+ * it, and the next handler gets that one. Anything else passes it on as it was.
+ */
 export type Handler<T = KubeObject> = (key: string, object: T | undefined, ctx: RunContext) => unknown;
 
 interface Registration {

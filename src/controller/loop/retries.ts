@@ -2,7 +2,7 @@ import { type Backoff, backoffMs, type Clock } from "../../core/clock.js";
 import { RetryError } from "../../core/errors.js";
 import { retryBackoff } from "../../queue/work-queue.js";
 
-/** The delays between a key's retries. They double from the shortest to the longest. */
+/** The delays between a failing object's retries. They double from the shortest to the longest. */
 export interface RetryOptions {
   /** The delay after a first failure. Default: 5. */
   readonly minMs?: number | undefined;

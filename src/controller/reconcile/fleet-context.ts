@@ -9,7 +9,7 @@ import type { CallOptions } from "../../core/options.js";
 import { keyOf } from "../../core/refs.js";
 import type { FleetChildren } from "../children/fleet-children.js";
 import { keep } from "../children/prune.js";
-import type { ListOptions } from "../define/context.js";
+import type { ContextListOptions } from "../define/context.js";
 import type { Visit } from "../view/view.js";
 import type { Session } from "./session.js";
 import { book, checkCall, verbsFor } from "./verbs.js";
@@ -32,7 +32,7 @@ export function fleetMembersFor(session: Session, children: FleetChildren) {
     clusterName: run.member?.name,
     clusterNamespace: run.member?.namespace,
     home: definition.runsIn === "fleet" ? homeView(session, children) : undefined,
-    async clusters(options: Omit<ListOptions, "index"> = {}) {
+    async clusters(options: Omit<ContextListOptions, "index"> = {}) {
       checkCall("ctx.clusters", options, ["namespace", "allNamespaces", "labels"]);
       const { allNamespaces, labels, signal } = options;
       if (allNamespaces && options.namespace)

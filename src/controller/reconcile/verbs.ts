@@ -10,7 +10,7 @@ import { type CallOptions, checkFunction, checkOptions } from "../../core/option
 import { isSecret } from "../../core/secrets.js";
 import { apply, type ApplyOptions } from "../children/apply.js";
 import { ensure, type EnsureOptions } from "../children/ensure.js";
-import type { ListOptions } from "../define/context.js";
+import type { ContextListOptions } from "../define/context.js";
 import type { Body } from "../view/view.js";
 import { modify } from "./modify.js";
 import { create, patch, remove, update } from "./plain-writes.js";
@@ -51,7 +51,7 @@ export function verbsFor(session: Session) {
       if (await abortable(view.lacks(kind), options.signal)) return undefined;
       return view.get(await view.locate(kind, name, "read"), options);
     },
-    list: (kind: Kind, options: ListOptions = {}) => list(session, kind, options),
+    list: (kind: Kind, options: ContextListOptions = {}) => list(session, kind, options),
     async owned(kind: Kind, options: CallOptions = {}) {
       checkCall("ctx.owned", options);
       if (await abortable(view.lacks(kind), options.signal)) return [];
@@ -106,7 +106,7 @@ export function checkCall(call: string, options: CallOptions, others: readonly s
   options.signal?.throwIfAborted();
 }
 
-async function list({ view }: Session, kind: Kind, options: ListOptions): Promise<KubeObject[]> {
+async function list({ view }: Session, kind: Kind, options: ContextListOptions): Promise<KubeObject[]> {
   checkCall("ctx.list", options, ["namespace", "allNamespaces", "labels", "index"]);
   const { allNamespaces, index, signal } = options;
   if (index) checkOptions("ctx.list, index", index, ["name", "value"]);

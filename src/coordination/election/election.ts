@@ -3,6 +3,7 @@ import { openSetting } from "../lease/setting.js";
 import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "../options.js";
 import { Campaign } from "./campaign.js";
 
+/** The options of leader election, with which one replica works at a time. */
 export interface LeaderElectionOptions extends LeaseOptions {
   /** The Lease's name. Of the replicas that share it, one leads. */
   readonly name: string;

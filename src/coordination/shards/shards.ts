@@ -6,12 +6,23 @@ import { joinGroup, type ShardObservers } from "./group.js";
 
 export type { ShardStatus } from "./status.js";
 
+/** The options of sharding, with which all replicas work, each on a part of the objects. */
 export interface ShardingOptions extends LeaseOptions {
-  /** Replicas that share this name divide the work. It starts the name of each of their Leases. */
+  /**
+   * Replicas that share this name divide the work. It starts the name of each of their Leases, and has at most 63
+   * characters.
+   */
   readonly name: string;
-  /** How many parts the keys fall into, up to 1,024. Changing it needs a migration. Default: 32. */
+  /**
+   * How many parts the objects fall into, from 1 to 1,024. Replicas beyond this number stand by. Changing it needs a
+   * migration. Default: 32.
+   */
   readonly shards?: number | undefined;
-  /** What is hashed: the whole key, its namespace, or for controllers that run in the fleet its cluster. Changing it needs a migration. Default: `"key"`. */
+  /**
+   * What is hashed. With `"key"` it is `namespace/name`, and every replica caches everything. With `"namespace"`, a
+   * replica caches only the namespaces that it holds. With `"cluster"`, it is the cluster, for controllers that run
+   * in the fleet. Changing it needs a migration. Default: `"key"`.
+   */
   readonly by?: "key" | "namespace" | "cluster" | undefined;
 }
 

@@ -7,10 +7,17 @@ import { inProgress, record, terminating, type Verdict } from "./verdict.js";
 
 /** Whether objects are as their specs ask, in a form that `ctx.setCondition` takes. */
 export interface Readiness {
+  /**
+   * `Ready` means that every object shows that it has reached its spec, and `InProgress` that one does not.
+   * `Terminating` means that one is being deleted. `Failed` means that one reports a failure that waiting is unlikely
+   * to cure, though it may still recover.
+   */
   readonly state: "Ready" | "InProgress" | "Failed" | "Terminating";
-  /** One CamelCase word. */
+  /** The cause of that state, as one CamelCase word. */
   readonly reason: string;
-  /** Names the object. It holds no counts or times, so it stays the same while the object makes progress. */
+  /**
+   * A text that names the object. It holds no counts or times, so it stays the same while the object makes progress.
+   */
   readonly message: string;
 }
 

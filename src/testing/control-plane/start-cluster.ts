@@ -11,26 +11,33 @@ import { defaultControllers } from "./flags.js";
 import { installBinaries } from "./install-binaries.js";
 import { installCrds } from "./install-crds.js";
 
+/** The options of `startCluster` and `shareCluster`. */
 export interface ClusterOptions {
-  /** Installed as by `install`. Default: none. */
+  /** CRDs to install, as `install` does. Default: none. */
   readonly crds?: readonly CrdSource[] | undefined;
+  /** Settings of kube-apiserver. Default: none. */
   readonly apiServer?:
     | {
         /** Flags, as `--name=value`. Each replaces a default of the same name. */
         readonly args?: readonly string[] | undefined;
       }
     | undefined;
-  /** `false` runs no kube-controller-manager. Default: it runs if its binary is there. */
+  /**
+   * Settings of kube-controller-manager. `false` runs no kube-controller-manager. Default: it runs if its binary is
+   * there.
+   */
   readonly controllerManager?:
     | false
     | {
-        /** Default: garbage collection, namespaces, service accounts and the workloads. */
+        /**
+         * The controllers that it runs. Default: garbage collection, namespaces, service accounts and the workloads.
+         */
         readonly controllers?: readonly string[] | undefined;
         /** Flags, as `--name=value`. Each replaces a default of the same name. */
         readonly args?: readonly string[] | undefined;
       }
     | undefined;
-  /** Told how the first run's download is going. Default: lines on standard error. */
+  /** Receives a line for each step of the first run's download. Default: standard error. */
   readonly onProgress?: ((message: string) => void) | undefined;
   /** Abandons the start. It has no effect on a cluster that has started. */
   readonly signal?: AbortSignal | undefined;
@@ -40,11 +47,14 @@ export interface ClusterOptions {
 export interface Cluster extends AsyncDisposable {
   /** An administrator's access. */
   readonly config: Config;
-  /** The same access, for kubectl and other processes. */
+  /** A kubeconfig with the same access, for kubectl and other processes. Each component's log is in the same folder. */
   readonly kubeconfigPath: string;
-  /** Closed by `stop`. */
+  /** An administrator's client, which `stop` closes. */
   readonly client: Client;
-  /** Without it nothing collects garbage, finishes deleting namespaces or makes a Deployment's Pods. */
+  /**
+   * Whether kube-controller-manager runs. Without it nothing collects garbage, finishes deleting namespaces or makes
+   * a Deployment's Pods.
+   */
   readonly hasControllerManager: boolean;
   /** @internal What kube-controller-manager was told to run. */
   readonly kubernetesControllers?: readonly string[] | undefined;

@@ -11,6 +11,7 @@ import { casesFor } from "./cases.js";
 import { Baseline, describeDifferences } from "./difference.js";
 import { play, type Script } from "./play.js";
 
+/** The options of `explore`. */
 export interface ExploreOptions<Member extends string = string> extends SandboxOptions<Member> {
   /** Plays the user. It runs many times, each in a new sandbox, which settles once more after it. */
   readonly scenario: (sandbox: Sandbox<Member>) => unknown;
@@ -20,7 +21,10 @@ export interface ExploreOptions<Member extends string = string> extends SandboxO
   readonly normalize?: ((object: Record<string, unknown>) => unknown) | undefined;
   /** The cases to run, by id or by its first parts, such as `"crash"`. Default: all. */
   readonly only?: string | readonly string[] | undefined;
-  /** How many cases run at once. Default: 8, or 1 if runs would meet outside their namespaces. */
+  /**
+   * How many cases run at once. Set it to 1 if they share state outside the cluster. Default: 8, or 1 if the operator
+   * works outside the sandbox's namespace, where cases would disturb each other.
+   */
   readonly concurrency?: number | undefined;
   /** Receives a line for each case. Default: standard error. */
   readonly onProgress?: ((message: string) => void) | undefined;
@@ -28,16 +32,17 @@ export interface ExploreOptions<Member extends string = string> extends SandboxO
   readonly signal?: AbortSignal | undefined;
 }
 
+/** What came of an `explore` that passed. */
 export interface Exploration {
   /** The ids of the cases that ended as the clean run did. */
   readonly passed: readonly string[];
-  /** Those whose fault could not be brought about. */
+  /** The ids of the cases whose fault could not be brought about. */
   readonly skipped: readonly string[];
   /** The fields that were not compared, because two clean runs left different values there. */
   readonly ignored: readonly string[];
 }
 
-/** Its message has the fault, the difference and the way to replay it. */
+/** A case of `explore` failed. Its message has the fault, the difference and the way to replay it. */
 export class ExplorationError extends Error {
   override readonly name = "ExplorationError";
   /** The ids of the cases that failed, or `"clean"`. */

@@ -97,7 +97,7 @@ async function* sizesFrom(channel: Channel | undefined): AttachRequest["sizes"] 
     unread = objects.pop() ?? "";
     for (const object of objects) {
       const { Width, Height } = JSON.parse(`${object}}`) as { Width: number; Height: number };
-      yield { width: Width, height: Height };
+      yield { columns: Width, rows: Height };
     }
   }
 }

@@ -4,8 +4,9 @@ import type { Status } from "../../core/errors.js";
 import { type FaultMatch, matches } from "./match.js";
 import type { RelayedRequest } from "./request.js";
 
-/** Call it to lift the fault, which also lets go of whatever it holds. */
+/** A fault that a relay is causing. Call it to lift the fault, which also lets go of whatever it holds. */
 export interface Fault {
+  /** Lifts the fault. */
   (): void;
   /** How many requests, watches or connections it has struck. */
   readonly hits: number;

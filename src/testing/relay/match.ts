@@ -4,21 +4,25 @@ import { type RelayedRequest, type Verb, verbs, writeVerbs } from "./request.js"
 
 /** Chooses requests. All the given fields must agree, so `{}` chooses every request. */
 export interface RequestMatch {
-  /** `"write"` stands for every verb but get, list and watch. */
+  /** One verb or several. `"write"` stands for every verb but get, list and watch. */
   readonly verb?: Verb | "write" | readonly Verb[] | undefined;
+  /** The API group. The core group is `""`. */
   readonly group?: string | undefined;
   /** The plural, such as `"configmaps"`. */
   readonly resource?: string | undefined;
-  /** `""` chooses the object itself and none of its subresources. */
+  /** The subresource, such as `"status"`. `""` chooses the object itself and none of its subresources. */
   readonly subresource?: string | undefined;
+  /** The namespace. `""` chooses requests that name none. */
   readonly namespace?: string | undefined;
+  /** The object's name. `""` chooses requests that name none. */
   readonly name?: string | undefined;
+  /** Chooses only the requests for which this returns true. */
   readonly when?: ((request: RelayedRequest) => boolean) | undefined;
 }
 
 /** Chooses the requests that a fault strikes. */
 export interface FaultMatch extends RequestMatch {
-  /** Only requests that present this bearer token. */
+  /** Chooses only requests that present this bearer token. */
   readonly token?: string | undefined;
   /** How many requests or watches to strike. Default: all, until the fault is lifted. */
   readonly times?: number | undefined;

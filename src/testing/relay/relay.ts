@@ -17,11 +17,11 @@ export interface RelayParts {
   readonly close: () => Promise<void>;
 }
 
-/** Stands between an operator and the API server, records what passes, and makes it go wrong on request. */
+/** A relay stands between an operator and the API server, records what passes, and makes it go wrong on request. */
 export class Relay implements AsyncDisposable {
   /** Reaches the cluster through the relay, with the identity of the config that it was started with. */
   readonly config: Config;
-  /** The same access, for other processes. */
+  /** A kubeconfig with the same access, for other processes. */
   readonly kubeconfigPath: string;
   readonly #parts: RelayParts;
   #closed: Promise<void> | undefined;
@@ -33,17 +33,17 @@ export class Relay implements AsyncDisposable {
     this.#parts = parts;
   }
 
-  /** Of the last 100,000 requests, those that match, oldest first. */
+  /** Gives those of the last 100,000 requests that match, oldest first. */
   requests(match: RequestMatch = {}): RelayedRequest[] {
     return select("requests", this.#parts.forwarder.records, match);
   }
 
-  /** Like `requests`, without gets, lists and watches. Failed writes are among them. */
+  /** Gives the same as `requests`, without gets, lists and watches. Failed writes are among them. */
   writes(match: RequestMatch = {}): RelayedRequest[] {
     return select("writes", this.requests({ verb: "write" }), match);
   }
 
-  /** The watches that the server has accepted and that have not ended. */
+  /** Gives the watches that the server has accepted and that have not ended. */
   openWatches(match: RequestMatch = {}): RelayedRequest[] {
     const open = this.#parts.forwarder.watches.map((watch) => watch.subject.record);
     return select("openWatches", open, match);
@@ -92,7 +92,7 @@ export class Relay implements AsyncDisposable {
     return this.#delay("delayRequests", match, "request", ms);
   }
 
-  /** Like `delayRequests`, until the fault is lifted. */
+  /** Keeps requests from the server until the fault is lifted. */
   holdRequests(match: FaultMatch = {}): Fault {
     return this.#add("holdRequests", match, { stage: "request", type: "wait", ms: Infinity });
   }
@@ -102,7 +102,7 @@ export class Relay implements AsyncDisposable {
     return this.#delay("delayReplies", match, "reply", ms);
   }
 
-  /** Like `delayReplies`, until the fault is lifted. */
+  /** Lets the server act at once, but keeps its reply from the caller until the fault is lifted. */
   holdReplies(match: FaultMatch = {}): Fault {
     return this.#add("holdReplies", match, { stage: "reply", type: "wait", ms: Infinity });
   }
@@ -122,14 +122,14 @@ export class Relay implements AsyncDisposable {
     return this.#delay("delayEvents", match, "watch", ms);
   }
 
-  /** Like `delayEvents`, until the fault is lifted. */
+  /** Keeps the events of open and later watches back until the fault is lifted. */
   holdEvents(match: FaultMatch = {}): Fault {
     return this.#add("holdEvents", match, { stage: "watch", type: "wait", ms: Infinity });
   }
 
   /**
-   * Breaks watches off. Like the next three, it strikes the matching watches that are open, or the next one
-   * if none is. With `times` it goes on to later ones.
+   * Breaks watches off. Like `endWatches`, `expireWatches` and `stallWatches`, it strikes the matching watches that
+   * are open, or the next one if none is. With `times` it goes on to later ones.
    */
   cutWatches(match: FaultMatch = {}): Fault {
     return this.#strikeWatches("cutWatches", match, { stage: "watch", type: "cut" });
@@ -167,7 +167,7 @@ export class Relay implements AsyncDisposable {
     return this.#parts.network.swallow({ takesNewConnections: true });
   }
 
-  /** A black hole for the connections that are open now, as when a NAT forgets them. New ones work. */
+  /** Swallows the traffic of the connections that are open now, as when a NAT forgets them. New ones work. */
   stallConnections(): Fault {
     return this.#parts.network.swallow({ takesNewConnections: false });
   }
@@ -196,6 +196,7 @@ export class Relay implements AsyncDisposable {
     this.#parts.faults.rethrow();
   }
 
+  /** Calls `stop`, at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.stop();
   }

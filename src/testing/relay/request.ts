@@ -2,21 +2,31 @@ import type { IncomingHttpHeaders } from "node:http";
 
 export const writeVerbs = ["create", "update", "patch", "apply", "delete", "deletecollection"] as const;
 export const verbs = ["get", "list", "watch", ...writeVerbs] as const;
+/** One of `get`, `list`, `watch`, `create`, `update`, `patch`, `apply`, `delete` and `deletecollection`. */
 export type Verb = (typeof verbs)[number];
 
 /** A request as Kubernetes sees it. A part that it lacks is the empty string. It holds no body, token or command. */
 export interface RelayedRequest {
-  /** An exec, an attach or a port forward is a `get` whichever method it came by, as it writes no object. */
+  /**
+   * The request's verb. An exec, an attach or a port forward is a `get` whichever method it came by, as it writes no
+   * object.
+   */
   readonly verb: Verb;
+  /** The API group. */
   readonly group: string;
   /** The plural, such as `configmaps`. Empty for discovery and other paths that name no resource. */
   readonly resource: string;
+  /** The subresource, such as `status`. */
   readonly subresource: string;
+  /** The namespace that the request names. */
   readonly namespace: string;
-  /** For a create, the name in its body. For a list or watch, the name in its field selector. */
+  /** The object's name. For a create, the name in its body. For a list or watch, the name in its field selector. */
   readonly name: string;
+  /** The path of the URL. */
   readonly path: string;
+  /** The parameters of the URL. */
   readonly query: Readonly<Record<string, string | undefined>>;
+  /** The caller's User-Agent header. */
   readonly userAgent: string;
   /** What the server or a fault answered, even if that reply was then lost. `undefined` until then. */
   readonly status: number | undefined;

@@ -20,6 +20,7 @@ import { Network } from "./network.js";
 import { Relay } from "./relay.js";
 import { Upstream } from "./upstream.js";
 
+/** The options of `startRelay`. */
 export interface RelayOptions {
   /** `false` makes callers speak HTTP/1.1, as some proxies do. Default: true, which offers both. */
   readonly http2?: boolean | undefined;

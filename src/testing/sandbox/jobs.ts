@@ -12,7 +12,10 @@ import type { SettleOptions } from "./settle.js";
 import { whyNoPods } from "./workloads.js";
 
 export interface FinishJobsOptions extends SettleOptions {
-  /** The one Job to finish. Default: each that is running. */
+  /**
+   * The one Job to finish. It is an error if that Job is missing, suspended or finished. Default: each that is
+   * running.
+   */
   readonly name?: string | undefined;
   /** What every container exits with. With any but 0, Pod after Pod fails until the Job does. Default: 0. */
   readonly exitCode?: number | undefined;

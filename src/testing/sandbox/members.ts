@@ -1,6 +1,6 @@
 // A sandbox's member clusters: their places, the test's hold on each, and the list of them that the operator follows.
 import type { Client } from "../../client/client.js";
-import type { GivenCluster } from "../../cluster/sources/options.js";
+import type { ClusterDescription } from "../../cluster/sources/options.js";
 import { abortable, deferred } from "../../core/async.js";
 import type { StringMap } from "../../core/object.js";
 import type { CallOptions } from "../../core/options.js";
@@ -14,15 +14,15 @@ import { actingAs, type Feed, type MemberSite, type SandboxFleet } from "./surro
 
 /** One member cluster of a sandbox. */
 export interface SandboxMember {
-  /** For the test's own calls in this member. No fault touches it. */
+  /** An administrator's client, for the test's own calls in this member. No fault touches it. */
   readonly client: Client;
-  /** It has the same name as the sandbox's, and its own objects. */
+  /** The test's namespace in this member. It has the same name as the sandbox's, and its own objects. */
   readonly namespace: string;
-  /** All the operator's requests to this member go through it. */
+  /** The relay through which all the operator's requests to this member go. */
   readonly relay: Relay;
-  /** Like the sandbox's `load`, in this member. */
+  /** Applies objects in this member, as the sandbox's `load` does at home. */
   load(source: string | URL, options?: CallOptions): Promise<void>;
-  /** Like the sandbox's `runPods`, for this member's Pods alone. */
+  /** Does what the sandbox's `runPods` does, for this member's Pods alone. */
   runPods(options?: SettleOptions): Promise<void>;
   /** Adds the member to the fleet, if it is not there. */
   join(): void;
@@ -35,7 +35,7 @@ export interface SandboxMember {
 export class Members implements SandboxFleet {
   readonly sites: (MemberSite & { readonly account: OperatorAccount | undefined })[] = [];
   /** Every listing is kept, so that a member which leaves and joins at once does both. */
-  readonly #listings: (readonly GivenCluster[])[] = [];
+  readonly #listings: (readonly ClusterDescription[])[] = [];
   #nextListing = deferred();
 
   /** What it has opened is in `sites`, to be closed, even if it rejects. */

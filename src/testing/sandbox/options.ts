@@ -11,10 +11,15 @@ import type { Cluster } from "../control-plane/start-cluster.js";
 import { checkKubeletHandlers, type KubeletHandlers } from "../kubelet/handlers.js";
 import type { Controllers, SandboxManagerOptions } from "./operator.js";
 import type { SettleOptions } from "./settle.js";
-import type { MemberOptions } from "./surroundings.js";
+import type { SandboxMemberOptions } from "./surroundings.js";
 
+/** The options of `startSandbox`. */
 export interface SandboxOptions<Member extends string = string> {
-  /** What `manager.add` takes, or a function that gives it anew at each start. Default: none. */
+  /**
+   * What `manager.add` takes, or a function that gives it anew at each start of the operator and may also add
+   * handlers. Default: none.
+   * @shown (Controller | Task | Server)[] | (({ manager, namespace }) => (Controller | Task | Server)[])
+   */
   readonly controllers?: Controllers | undefined;
   /** Validators and mutators. They review the namespaces that the manager watches, even while it is down. Default: none. */
   readonly webhooks?: readonly Webhook[] | undefined;
@@ -25,13 +30,16 @@ export interface SandboxOptions<Member extends string = string> {
    * more. `permissions` stands for the export of that name. Default: false, so it runs as an administrator.
    */
   readonly rbac?: boolean | { readonly permissions?: readonly Permission[] | undefined } | undefined;
-  /** Installed first. Resources that controllers declare need no mention. Default: none. */
+  /** CRDs to install first. Resources that controllers declare need no mention. Default: none. */
   readonly crds?: readonly CrdSource[] | undefined;
-  /** Default: the one that `shareCluster` started. */
+  /** The control plane, from `startCluster`. Default: the one that `shareCluster` started. */
   readonly cluster?: Cluster | undefined;
   /** The clusters of the operator's fleet, by name. Default: no fleet. */
-  readonly members?: Readonly<Record<Member, MemberOptions>> | undefined;
-  /** For `new Manager`. Default: it watches only the sandbox's namespace. */
+  readonly members?: Readonly<Record<Member, SandboxMemberOptions>> | undefined;
+  /**
+   * Options for `new Manager`. It watches only the sandbox's namespace, unless `namespace` says otherwise.
+   * @shown Omit<ManagerOptions, "config" | "client" | "cache" | "logger">
+   */
   readonly manager?: SandboxManagerOptions | undefined;
   /** Receives the log of the operator and its webhooks. Default: warnings and errors go to standard error. */
   readonly logger?: Logger | undefined;

@@ -35,13 +35,16 @@ export function startSandbox<Member extends string = string>(
 
 /** One test's namespace, with the operator running in it. */
 export class Sandbox<Member extends string = string> implements AsyncDisposable {
-  /** New, and this sandbox's alone. */
+  /** The test's namespace, which is new and this sandbox's alone. */
   readonly namespace: string;
   /** The control plane, which other sandboxes may share. */
   readonly cluster: Cluster;
-  /** For the test's own calls. No fault touches it, and its default namespace is the sandbox's. */
+  /**
+   * An administrator's client, for the test's own calls. No fault touches it, and its default namespace is the
+   * sandbox's.
+   */
   readonly client: Client;
-  /** All the operator's requests go through it. */
+  /** The relay through which all the operator's requests go. */
   readonly relay: Relay;
   /** The clusters of the operator's fleet, by name. */
   readonly members = {} as Readonly<Record<Member, SandboxMember>>;
@@ -113,7 +116,7 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
     this.#account = options.rbac ? new OperatorAccount(cluster.client, site.namespace) : undefined;
   }
 
-  /** `restart` replaces it. */
+  /** The running manager, which `restart` replaces. */
   get manager(): Manager {
     return this.#current().manager;
   }
@@ -123,7 +126,10 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
     return [this.#site, ...(this.#fleet?.sites ?? [])];
   }
 
-  /** Applies the objects in a YAML or JSON file, or in a text of several lines. CRDs among them come first. */
+  /**
+   * Applies the objects in a YAML or JSON file, or in a text of several lines. CRDs among them come first. Every
+   * namespaced object goes into the sandbox's namespace.
+   */
   load(source: string | URL, options: CallOptions = {}): Promise<void> {
     return loadManifests(this.#site, source, options);
   }
@@ -198,7 +204,9 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
     }, false);
   }
 
-  /** The operator's writes since the last call, like `"apply Deployment shop"`. Events and Leases are left out. */
+  /**
+   * Gives the operator's writes since the last call, like `"apply Deployment shop"`. Events and Leases are left out.
+   */
   takeWrites(): string[] {
     return this.journal.lines.splice(0);
   }
@@ -208,6 +216,7 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
     return (this.#stopped ??= this.#stop());
   }
 
+  /** Calls `stop`, at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.stop();
   }

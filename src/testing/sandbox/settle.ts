@@ -17,6 +17,7 @@ import type { Operator } from "./operator.js";
 import { stoppingPods } from "./pods.js";
 import { inspectWorkloads, isInspected } from "./workloads.js";
 
+/** The options of the sandbox's calls that wait until the operator has settled. */
 export interface SettleOptions extends CallOptions {
   /** When to give up on work that is still going on. Default: 60,000. */
   readonly timeoutMs?: number | undefined;

@@ -17,8 +17,9 @@ export function actingAs(config: Config, identity: OperatorIdentity | undefined)
   return identity ? { ...config, user: { ...config.user, impersonate: { user: identity.user } } } : config;
 }
 
-export interface MemberOptions {
-  /** Default: none. */
+/** The options of one cluster in a sandbox's `members`. */
+export interface SandboxMemberOptions {
+  /** What `ctx.clusters` selects by. Default: none. */
   readonly labels?: StringMap | undefined;
   /** A control plane for this member. Default: the sandbox's, where the member has only its namespace to itself. */
   readonly cluster?: Cluster | undefined;
@@ -31,7 +32,7 @@ export interface MemberOptions {
 /** A member cluster of a sandbox, as its operator is to find it. */
 export interface MemberSite extends ClusterSite {
   readonly name: string;
-  readonly options: MemberOptions;
+  readonly options: SandboxMemberOptions;
   readonly account: OperatorIdentity | undefined;
   labels: StringMap;
   isJoined: boolean;

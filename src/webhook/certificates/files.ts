@@ -6,9 +6,9 @@ import type { Logger } from "../../core/logger.js";
 import { type CertificateSource, isMatchingPair, type KeyPair } from "./source.js";
 
 export interface CertificateFiles {
-  /** PEM, with any intermediates after the certificate. */
+  /** The path of the certificate, in PEM, with any intermediates after it. */
   readonly certFile: string;
-  /** PEM, not encrypted. */
+  /** The path of its key, in PEM and not encrypted. */
   readonly keyFile: string;
 }
 

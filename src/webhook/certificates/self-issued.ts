@@ -14,9 +14,12 @@ import { advance, bundleOf, type Keyring, readKeyring, storedForm, withSuccessor
 import type { CertificateSource, Serving } from "./source.js";
 
 export interface SelfIssuedCertificates {
-  /** Of the Secret that replicas share, of the webhook configurations that get the CA, and of the Service. */
+  /**
+   * In place of files, the name of the Secret that replicas share, of the webhook configurations that get the CA, and
+   * of the Service.
+   */
   readonly name: string;
-  /** Of the Secret and the Service. Default: the client's. */
+  /** The namespace of that Secret and Service. Default: the client's. */
   readonly namespace?: string | undefined;
   /** The names and addresses by which the API server calls. Default: `NAME.NAMESPACE.svc`. */
   readonly hosts?: readonly string[] | undefined;
