@@ -90,7 +90,7 @@ const printer = ts.createPrinter({ removeComments: true });
 
 /** As it is declared, without `readonly` and `NoInfer`, which say nothing about how to call it. */
 function print(node: ts.Node): string {
-  const kindParameter = /\b(Readable|Listable|Ownable|Editable)<K,[^>]*>/g;
+  const kindParameter = /K & (Readable|Listable|Ownable|Editable)<K,[^>]*>/g;
   return printer
     .printNode(ts.EmitHint.Unspecified, node, node.getSourceFile())
     .replace(/\s+/g, " ")

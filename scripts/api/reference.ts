@@ -102,7 +102,7 @@ function commandPage(program: Command): string[] {
     );
   return [
     "# The command",
-    "Each section is what `--help` prints for one subcommand of `keelson`.",
+    "Each section is what `--help` prints for one subcommand of `keelson`. An operator module's own flags go after `--`.",
     help(program),
     ...program.commands.flatMap((command) => [`## keelson ${command.name()}`, help(command)]),
   ];
@@ -111,7 +111,7 @@ function commandPage(program: Command): string[] {
 function listOfNames({ exports }: EntryPoint): string[] {
   return [true, false].flatMap((isValue) => {
     const names = exports.filter((each) => each.isValue === isValue).map(({ name }) => code(name));
-    return [isValue ? "## Values, each with a type of the same name" : "## Types", names.sort().join(", ")];
+    return [isValue ? "## Values" : "## Types", names.sort().join(", ")];
   });
 }
 
@@ -178,7 +178,11 @@ class Page {
 
   async #body(declaration: Declaration, name: string): Promise<string[]> {
     const { own, bases } = membersOf(this.#surface, declaration);
-    const methods = own.filter((member) => isCallable(member));
+    // Inherited methods are the basic ones, so they come first. Those of a shape that is written out need no entry.
+    const methods = own
+      .filter((member) => isCallable(member))
+      .filter(({ parent }) => !ts.isTypeLiteralNode(parent))
+      .sort((a, b) => Number(a.parent === declaration) - Number(b.parent === declaration));
     const blocks = this.#list(
       own.filter((member) => !isCallable(member)),
       name,
@@ -228,7 +232,8 @@ class Page {
 
   /** One block, or none. The fields of a shape that is written out in place need no comments, unless they are options. */
   #list(members: readonly Member[], path: string, indent: string, areOptions = false): string[] {
-    const lines = members.flatMap((member) => {
+    const requiredFirst = members.toSorted((a, b) => Number(isOptional(a)) - Number(isOptional(b)));
+    const lines = (areOptions ? requiredFirst : members).flatMap((member) => {
       const name = memberName(member);
       if (ts.isTypeLiteralNode(member.parent) && !areOptions && !commentOf(member)) return [];
       const type = typeOf(member);

@@ -78,7 +78,7 @@ export interface Config {
   readonly user?: User | undefined;
 }
 
-/** The part of @kubernetes/client-node's `KubeConfig` that keelson reads. */
+/** The part of `@kubernetes/client-node`'s `KubeConfig` that keelson reads. */
 export interface KubeConfigLike {
   getCurrentContext(): string;
   getContextObject(name: string): object | null;
@@ -86,7 +86,7 @@ export interface KubeConfigLike {
   getCurrentUser(): object | null;
 }
 
-/** A `Config`, or the `KubeConfig` of @kubernetes/client-node. */
+/** A `Config`, or the `KubeConfig` of `@kubernetes/client-node`. */
 export type ConfigSource = Config | KubeConfigLike;
 
 export type Environment = Readonly<Record<string, string | undefined>>;

@@ -57,7 +57,7 @@ export type MetadataOf<K extends Kind> = KubeObject<K["apiVersion"], K["kind"]>;
 
 /**
  * A stored object of a kind, as in `ObjectOf<typeof WebApp>`.
- * @shown MetadataOf<K> & { /* the kind's fields, as they are read */ }
+ * @shown MetadataOf<K> & FieldsAsRead<K>
  */
 export type ObjectOf<K extends Kind> = MetadataOf<K> & Body<Shapes<K>["read"]>;
 
@@ -69,13 +69,13 @@ interface WrittenHead<K extends Kind> {
 
 /**
  * What `create` and `update` accept for a kind.
- * @shown { metadata: ObjectMeta /* and the kind's fields, as they are written */ }
+ * @shown { metadata: ObjectMeta } & FieldsAsWritten<K>
  */
 export type InputOf<K extends Kind> = WrittenHead<K> & Body<Shapes<K>["write"]>;
 
 /**
  * What `apply` accepts for a kind: only the fields that the caller cares about.
- * @shown { metadata: ObjectMeta /* and any of the kind's fields, at any depth */ }
+ * @shown { metadata: ObjectMeta } & DeepPartial<FieldsAsWritten<K>>
  */
 export type AppliedOf<K extends Kind> = WrittenHead<K> & DeepPartial<Body<Shapes<K>["write"]>>;
 

@@ -10,6 +10,7 @@ interface Access {
   readonly resourceNames?: readonly string[] | undefined;
 }
 
+/** A permission on a kind, as `{ resource, subresource?, verbs, resourceNames? }`. */
 interface KindPermission extends Access {
   /** The kind. Access is granted in the watched namespaces, or across the cluster if the kind is cluster-scoped. */
   readonly resource: Kind;
@@ -17,6 +18,7 @@ interface KindPermission extends Access {
   readonly subresource?: string | undefined;
 }
 
+/** A permission as an RBAC rule, `{ apiGroups, resources, verbs, resourceNames? }`. */
 interface RulePermission extends Access {
   /** In place of `resource`, the rule's groups. The core group is `""`. */
   readonly apiGroups: readonly string[];

@@ -6,6 +6,7 @@ import type { MutatingWebhook } from "../kinds/admissionregistration.js";
 import { defaultLogger } from "../logging/default-logger.js";
 import type { AnyResource } from "../resource/resource.js";
 
+/** The optional `client` that becomes `ctx.client`, and the optional `log`. */
 export interface HandleOptions {
   /** Becomes `ctx.client`. Default: none, and using `ctx.client` throws. */
   readonly client?: Client | undefined;

@@ -1,4 +1,4 @@
-import { defineKind, generationChanged, TerminalError } from "keelson";
+import { defineExternal, defineKind, generationChanged, TerminalError } from "keelson";
 import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
@@ -174,6 +174,37 @@ test("a pause holds runs, repairs and cleanup, whatever the filter, and says so"
   await s.edit(Thing, "a", paused(null));
   await s.settle();
   expect([cleanups, await s.get(Thing, "a")]).toEqual([1, undefined]);
+});
+
+test("a pause in the middle of a deletion holds the rest of it, externals included", async () => {
+  let [isDone, cleanups, deletions] = [false, 0, 0];
+  const bucket = defineExternal({
+    name: "bucket",
+    create: () => "id",
+    find: () => (deletions === 0 ? "id" : undefined),
+    delete: () => deletions++,
+    lagMs: 0,
+  });
+  const s = await withThing({
+    pausable: true,
+    externals: [bucket],
+    finalizer: { name: "a.test/b", cleanup: (_, ctx) => (cleanups++, isDone || ctx.requeueAfter(3_600_000)) },
+    reconcile: (_, ctx) => ctx.external(bucket),
+  });
+  await s.delete(Thing, "a");
+  await expect.poll(() => cleanups).toBeGreaterThan(0);
+  await s.edit(Thing, "a", paused("true"));
+  await expect.poll(s.shown).toEqual(["Paused=True"]);
+
+  const before = cleanups;
+  isDone = true;
+  await s.edit(Thing, "a", { metadata: { labels: { woken: "yes" } } });
+  await s.settle();
+  expect([cleanups, deletions]).toEqual([before, 0]);
+
+  await s.edit(Thing, "a", paused(null));
+  await expect.poll(() => s.get(Thing, "a")).toBeUndefined();
+  expect(deletions).toBe(1);
 });
 
 test("a run that pauses its own object is followed by one that shows it", async () => {

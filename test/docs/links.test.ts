@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { posix } from "node:path";
 import { expect, test } from "vitest";
 import { root } from "../resource/compile.js";
@@ -26,11 +26,17 @@ function anchorsOf(page: string): string[] {
   );
 }
 
-const links = pages.flatMap(linksOf);
+/** These are generated. Their blocks are signatures and not samples, so only their links are checked. */
+const reference = readdirSync(`${root}docs/reference`).map((name) => `docs/reference/${name}`);
+
+const links = [...pages, ...reference].flatMap(linksOf);
 
 test("every relative link leads to a file, and to a heading in it", () => {
+  const anchors = new Map();
+  const has = (page, anchor) =>
+    (anchors.get(page) ?? anchors.set(page, anchorsOf(page)).get(page)).includes(anchor);
   const broken = links.filter(
-    ({ target, anchor }) => !existsSync(root + target) || (anchor && !anchorsOf(target).includes(anchor)),
+    ({ target, anchor }) => !existsSync(root + target) || (anchor && !has(target, anchor)),
   );
   expect(broken.map(({ page, link }) => `${page}: ${link}`)).toEqual([]);
 });

@@ -142,3 +142,34 @@ test("sharded by cluster, replicas divide the connections, and one takes over th
   await managers[0].stop();
   await expect.poll(() => [...served[1]].sort()).toEqual(names);
 });
+
+test("sharded by key, the replica that takes an owner over removes its children in the fleet", async () => {
+  const s = await fleetStage(cluster, ["a"]);
+  await s.joinAll();
+  const ranOn = [];
+  const managers = [0, 1].map((replica) =>
+    s.newManager({ sharding: { name: "hub", shards: 2, retryMs: 100 }, fleet: s.fleet }).add(
+      defineController({
+        name: "test",
+        for: ConfigMap,
+        fleet: { owns: [Secret] },
+        async reconcile(_, ctx) {
+          ranOn.push(replica);
+          const member = await ctx.cluster("a");
+          await member.apply(Secret, { metadata: s.a.ref("x"), stringData: { value: "1" } });
+        },
+      }),
+    ),
+  );
+  await Promise.all(managers.map((manager) => manager.start()));
+  await expect.poll(() => managers.map(({ leadership }) => leadership.keys.tenures.length)).toEqual([1, 1]);
+  await s.parent("app");
+  await expect.poll(s.a.secrets).toEqual(["x"]);
+  const [first] = ranOn;
+  expect(new Set(ranOn)).toEqual(new Set([first]));
+
+  await managers[first].stop();
+  await s.delete(ConfigMap, "app");
+  await expect.poll(() => s.get(ConfigMap, "app")).toBeUndefined();
+  expect(await s.a.secrets()).toEqual([]);
+});

@@ -201,6 +201,26 @@ test("an external's create and delete are reported and not called, and dropping 
   ]);
 });
 
+test("a child and an external that are retained are not reported as deleted", async () => {
+  const { plan, run, create } = await site(cluster, kinds);
+  await create(Shop, "a", { spec: {} });
+  const bucket = (retain) =>
+    `const bucket = defineExternal({ name: "bucket", create: () => "id", find: () => "id", delete: () => process.exit(9), retain: () => ${retain} });`;
+  const asking = `await ctx.apply(ConfigMap, { metadata: { name } }, { retain: true });
+    ctx.setStatus({ note: await ctx.external(bucket) });`;
+  await run(build(asking, "externals: [bucket],", bucket(true)), noted("id", "a"));
+  expect((await plan(build(asking, "externals: [bucket],", bucket(true)))).findings).toEqual([]);
+
+  const dropping = (retain) =>
+    plan(build("await ctx.prune();", "externals: [bucket],", bucket(retain)), "--fail-on=delete");
+  const deletions = ({ code, findings }) => [
+    code,
+    summariesOf(findings).filter((text) => /deleted|pruned/.test(text)),
+  ];
+  expect(deletions(await dropping(true))).toEqual([0, []]);
+  expect(deletions(await dropping(false))).toEqual([3, ['1 Shop: the external "bucket" is deleted.']]);
+});
+
 test("a renamed controller, a dropped kind and a renamed finalizer are found, and others' marks are not", async () => {
   const { plan, run, create } = await site(cluster, kinds);
   for (const name of ["a", "b"])

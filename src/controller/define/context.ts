@@ -105,9 +105,10 @@ interface Undeclared<Remedy extends string> extends Kind {
 
 /**
  * `K`, if it is among `Allowed`. For any other kind `K & Allowed` is `never`, and only the remedy is left. A conditional
- * type would refuse a helper that is generic in its kind, and without the `K` in front a union of kinds is not inferred.
+ * type would refuse a helper that is generic in its kind. A parameter is written `K & NoInfer<…>`, so that a union of
+ * kinds is inferred whole, and has no alias of its own, whose name the error would show in place of the remedy.
  */
-type Declared<K, Allowed, Remedy extends string> = K & NoInfer<(K & Allowed) | Undeclared<Remedy>>;
+type Declared<K, Allowed, Remedy extends string> = (K & Allowed) | Undeclared<Remedy>;
 
 /** Where a view's kinds are declared: at the top of the controller, or under one of these options. */
 type Section = "" | "fleet." | "home.";
@@ -145,7 +146,7 @@ interface Verbs<
 > {
   /** Gives an object, or `undefined` if there is none. The run comes back when that answer changes. */
   get<K extends Kind>(
-    kind: Readable<K, For | Owned | Read | Edited | OnDemand, In>,
+    kind: K & NoInfer<Readable<K, For | Owned | Read | Edited | OnDemand, In>>,
     name: string | Ref,
     options?: CallOptions,
   ): Promise<Seen<K, Slim> | undefined>;
@@ -153,11 +154,14 @@ interface Verbs<
    * Gives the objects that match, sorted by namespace and name. A kind that is only read `onDemand` cannot be listed.
    */
   list<K extends Kind>(
-    kind: Listable<K, For | Owned | Read | Edited, In>,
+    kind: K & NoInfer<Listable<K, For | Owned | Read | Edited, In>>,
     options?: ContextListOptions,
   ): Promise<Seen<K, Slim>[]>;
   /** Gives the objects of a kind that this object controls. */
-  owned<K extends Kind>(kind: Ownable<K, Owned, In>, options?: CallOptions): Promise<Seen<K, Slim>[]>;
+  owned<K extends Kind>(
+    kind: K & NoInfer<Ownable<K, Owned, In>>,
+    options?: CallOptions,
+  ): Promise<Seen<K, Slim>[]>;
   /**
    * Tells whether the server has a kind that is declared `optional`. The run comes back when the answer changes.
    * @shown serves(kind: Kind, options?: CallOptions): Promise<boolean>
@@ -173,7 +177,7 @@ interface Verbs<
    * does not control.
    */
   apply<K extends Kind, Name extends string = string>(
-    kind: Ownable<K, For | Owned, In>,
+    kind: K & NoInfer<Ownable<K, For | Owned, In>>,
     object: Written<K, AppliedOf<K>, Name>,
     options?: CallOptions & {
       /** Takes over an object of that name that has no controller. Default: false. */
@@ -199,7 +203,7 @@ interface Verbs<
    * exists, and `prune` spares it. This is also how `cleanup` makes a last child.
    */
   ensure<K extends Kind, Name extends string = string>(
-    kind: Ownable<K, For | Owned, In>,
+    kind: K & NoInfer<Ownable<K, For | Owned, In>>,
     name: string | Ref,
     make: () => Made<K, Name> | PromiseLike<Made<K, Name>>,
     options?: CallOptions & {
@@ -211,19 +215,19 @@ interface Verbs<
   ): Promise<Seen<K, Slim>>;
   /** Creates a child, such as one with a `generateName`. `prune` leaves it alone. */
   create<K extends Kind, Name extends string = string>(
-    kind: Ownable<K, For | Owned, In>,
+    kind: K & NoInfer<Ownable<K, For | Owned, In>>,
     object: Written<K, InputOf<K>, Name>,
     options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
   /** Replaces an object, and sends nothing if it is like this already. Its `resourceVersion` must still match. */
   update<K extends Kind, Name extends string = string>(
-    kind: Ownable<K, For | Owned, In>,
+    kind: K & NoInfer<Ownable<K, For | Owned, In>>,
     object: Written<K, InputOf<K>, Name>,
     options?: CallOptions,
   ): Promise<Seen<K, Slim>>;
   /** Patches an object. A merge patch that would change nothing is not sent. */
   patch<K extends Kind>(
-    kind: Editable<K, For | Owned | Edited, In>,
+    kind: K & NoInfer<Editable<K, For | Owned | Edited, In>>,
     name: string | Ref,
     patch: NoInfer<Patch<K>>,
     options?: CallOptions & Part,
@@ -233,7 +237,7 @@ interface Verbs<
    * meanwhile is never lost, even in the same list: `change` is then called again with their version, up to ten times.
    */
   modify<K extends Kind>(
-    kind: Editable<K, For | Owned | Edited, In>,
+    kind: K & NoInfer<Editable<K, For | Owned | Edited, In>>,
     name: string | Ref,
     change: (object: NoInfer<Draft<Seen<K, Slim>>>) => unknown,
     options?: CallOptions & Part,
@@ -243,7 +247,7 @@ interface Verbs<
    * match, so pass `object.metadata` to delete only that very version.
    */
   delete<K extends Kind>(
-    kind: Ownable<K, For | Owned, In>,
+    kind: K & NoInfer<Ownable<K, For | Owned, In>>,
     name:
       string | (Ref & { readonly uid?: string | undefined; readonly resourceVersion?: string | undefined }),
     options?: CallOptions & Propagation,
