@@ -18,6 +18,7 @@ export type Draft<T> = unknown extends T
     ? T
     : { -readonly [Field in keyof T]: Draft<T[Field]> };
 
+/** `T` with every field optional, at any depth. */
 export type DeepPartial<T> = unknown extends T
   ? T
   : T extends Primitive

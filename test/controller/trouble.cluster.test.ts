@@ -177,7 +177,7 @@ test("a pause holds runs, repairs and cleanup, whatever the filter, and says so"
 });
 
 test("a pause in the middle of a deletion holds the rest of it, externals included", async () => {
-  let [isDone, cleanups, deletions] = [false, 0, 0];
+  let [made, isDone, cleanups, deletions] = ["", false, 0, 0];
   const bucket = defineExternal({
     name: "bucket",
     create: () => "id",
@@ -189,8 +189,9 @@ test("a pause in the middle of a deletion holds the rest of it, externals includ
     pausable: true,
     externals: [bucket],
     finalizer: { name: "a.test/b", cleanup: (_, ctx) => (cleanups++, isDone || ctx.requeueAfter(3_600_000)) },
-    reconcile: (_, ctx) => ctx.external(bucket),
+    reconcile: async (_, ctx) => (made = await ctx.external(bucket)),
   });
+  await expect.poll(() => made).toBe("id");
   await s.delete(Thing, "a");
   await expect.poll(() => cleanups).toBeGreaterThan(0);
   await s.edit(Thing, "a", paused("true"));
