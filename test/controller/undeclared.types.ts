@@ -44,3 +44,7 @@ export async function readAny<K extends Kind>(ctx: Context<typeof ConfigMap, K>,
   await ctx.delete(kind, "a");
   return [await ctx.get(kind, "a"), await ctx.list(kind), await ctx.owned(kind)];
 }
+
+// A helper may say that it reads a kind which its caller owns.
+declare const owning: Context<typeof ConfigMap, typeof Secret, typeof Pod>;
+export const reading: Context<typeof ConfigMap, never, typeof Secret> = owning;

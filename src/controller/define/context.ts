@@ -21,9 +21,9 @@ export interface RunContext {
   /** Runs again after a delay, or sooner if something changes. The shortest delay asked for wins. */
   requeueAfter(ms: number): void;
   /** Does the same, with a delay that varies. */
-  // eslint-disable-next-line @typescript-eslint/unified-signatures -- Merged, `delays.forEach(ctx.requeueAfter)` would not compile.
   requeueAfter(
     ms: number,
+    // eslint-disable-next-line @typescript-eslint/unified-signatures -- Merged, `delays.forEach(ctx.requeueAfter)` would not compile.
     options?: {
       /**
        * Adds up to this fraction of the delay at random, from 0 to 1, so that objects do not all poll at the same
