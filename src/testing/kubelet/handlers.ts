@@ -9,17 +9,17 @@ type Answer<Result> = Result | undefined | Promise<Result | undefined>;
  * or that is needed and missing, fails the test.
  */
 export interface KubeletHandlers {
-  // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- A handler need not return anything.
   /**
    * Answers `client.exec` and `client.spawn`.
    * @shown (request: ExecRequest) => ProcessResult | void
    */
-  readonly exec?: ((request: ExecRequest) => Answer<ProcessResult> | Promise<void> | void) | undefined;
   // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- A handler need not return anything.
+  readonly exec?: ((request: ExecRequest) => Answer<ProcessResult> | Promise<void> | void) | undefined;
   /**
    * Answers `client.attach`.
    * @shown (request: AttachRequest) => ProcessResult | void
    */
+  // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- A handler need not return anything.
   readonly attach?: ((request: AttachRequest) => Answer<ProcessResult> | Promise<void> | void) | undefined;
   /**
    * Answers `client.logs`.
