@@ -6,6 +6,7 @@ import type { MutatingWebhook } from "../kinds/admissionregistration.js";
 import { defaultLogger } from "../logging/default-logger.js";
 import type { AnyResource } from "../resource/resource.js";
 
+/** The optional `client` that becomes `ctx.client`, and the optional `log`. */
 export interface HandleOptions {
   /** Becomes `ctx.client`. Default: none, and using `ctx.client` throws. */
   readonly client?: Client | undefined;
@@ -33,7 +34,7 @@ type Respond = (request: Request, surroundings: Surroundings) => Promise<Answer>
 
 /** A validator, a mutator or a converter. Give it to `webhookServer`, or mount `handle` in a server of your own. */
 export class Webhook {
-  /** For a converter, that of its CRD. */
+  /** The webhook's name. A converter has that of its CRD. */
   readonly name: string;
   /** Where `webhookServer` serves it, and where generated configurations point. */
   readonly path: string;
