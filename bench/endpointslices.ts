@@ -8,6 +8,7 @@ import { Cache, Client, loadConfig, Manager } from "keelson";
 import { endpointSliceController } from "keelson/endpointslice";
 import { EndpointSlice, Namespace, Node, Pod, Service } from "keelson/kinds";
 import { startCluster } from "keelson/testing";
+import { runtimeEnv } from "../src/cli/manifests/runtime-env.js";
 import { inParallel } from "./lib/cluster.js";
 import { quantile } from "./lib/results.js";
 
@@ -18,7 +19,6 @@ const { values: flags } = parseArgs({
     rolling: { type: "string", default: "10" },
     rate: { type: "string", default: "100" },
     "batch-ms": { type: "string", default: "0" },
-    "upstream-batch-ms": { type: "string", default: "0" },
     // How this file starts itself as the controller's process.
     kubeconfig: { type: "string" },
   },
@@ -32,7 +32,8 @@ function wholeNumber(name, least = 1) {
 const serviceCount = wholeNumber("services");
 const podCount = wholeNumber("pods", serviceCount);
 const [rolling, rate] = [wholeNumber("rolling"), wholeNumber("rate")];
-const [batchMs, upstreamBatchMs] = [wholeNumber("batch-ms", 0), wholeNumber("upstream-batch-ms", 0)];
+/** Both controllers get this batch period, since batching alone trades writes for latency. */
+const batchMs = wholeNumber("batch-ms", 0);
 const namespace = "bench";
 const nodeCount = 50;
 const patienceMs = 120_000;
@@ -53,8 +54,8 @@ class Scorecard {
   #slices = range(serviceCount).map(() => new Map());
   #awaited = range(serviceCount).map(() => new Set());
 
-  constructor(name, managedBy, batchMs) {
-    Object.assign(this, { name, managedBy, batchMs });
+  constructor(name, managedBy) {
+    Object.assign(this, { name, managedBy });
   }
 
   get isCurrent() {
@@ -87,10 +88,11 @@ class Scorecard {
   get row() {
     const at = (part) => Math.round(quantile(this.latenciesMs, part));
     return {
-      "batch ms": this.batchMs,
+      "batch ms": batchMs,
       changes: this.latenciesMs.length,
       writes: this.writes,
       "p50 ms": at(0.5),
+      "p90 ms": at(0.9),
       "p99 ms": at(0.99),
       "max ms": at(1),
     };
@@ -151,8 +153,8 @@ function actorsFor(client, cards) {
 async function measure(cluster, cache) {
   const { client } = cluster;
   const cards = [
-    new Scorecard("keelson", "keelson.bench", batchMs),
-    new Scorecard("kube-controller-manager", "endpointslice-controller.k8s.io", upstreamBatchMs),
+    new Scorecard("keelson", "keelson.bench"),
+    new Scorecard("kube-controller-manager", "endpointslice-controller.k8s.io"),
   ];
   const actors = actorsFor(client, cards);
   const replicasOf = (service) => range(Math.ceil((podCount - service) / serviceCount));
@@ -197,7 +199,9 @@ async function measure(cluster, cache) {
   console.table(Object.fromEntries(cards.map(({ name, row }) => [name, row])));
   const [ours, theirs] = cards.map(({ row }) => row);
   const ratio = (figure) => (ours[figure] / theirs[figure]).toFixed(2);
-  console.log(`keelson has ${ratio("writes")} times the writes and ${ratio("p99 ms")} times the p99.`);
+  console.log(
+    `keelson has ${ratio("writes")} times the writes, ${ratio("p50 ms")} times the p50 and ${ratio("p90 ms")} times the p90.`,
+  );
   if ((podCount * 5) / seconds < 0.8 * rate)
     console.log(
       "The Pod writes fell well short of --rate. If the machine was saturated, lower it and run again.",
@@ -220,16 +224,16 @@ async function runBenchmark() {
         "--kube-api-qps=100000",
         "--kube-api-burst=100000",
         "--concurrent-service-endpoint-syncs=5",
-        `--endpointslice-updates-batch-period=${upstreamBatchMs}ms`,
+        `--endpointslice-updates-batch-period=${batchMs}ms`,
       ],
     },
   });
   // Its own process, so that it shares no event loop with the stopwatch.
-  const controller = fork(new URL(import.meta.url), [
-    ...process.argv.slice(2),
-    "--kubeconfig",
-    cluster.kubeconfigPath,
-  ]);
+  const controller = fork(
+    new URL(import.meta.url),
+    [...process.argv.slice(2), "--kubeconfig", cluster.kubeconfigPath],
+    { env: { ...process.env, ...runtimeEnv } },
+  );
   const exited = once(controller, "exit");
   const observer = new Client({ config: cluster.config });
   const cache = new Cache(observer);

@@ -4,6 +4,7 @@ import { Dependents } from "../../src/controller/wake/dependents.js";
 import { systemClock } from "../../src/core/clock.js";
 import { parseLabels } from "../../src/core/labels.js";
 import { WorkQueue } from "../../src/queue/work-queue.js";
+import { peers } from "../lib/peers.js";
 
 const events = 200_000;
 
@@ -12,7 +13,7 @@ export async function measureScaling(results, { runs, objects }) {
   await costOfEvent(objects);
   for (const size of [objects, objects * 10]) {
     const work = `One event among ${size.toLocaleString("en")} objects`;
-    await results.collect(work, [{ name: "keelson" }], runs, () => costOfEvent(size));
+    await results.collect(work, [peers.keelson], runs, () => costOfEvent(size));
   }
 }
 

@@ -1,7 +1,7 @@
 import { CoreV1Api, CustomObjectsApi, KubeConfig, makeInformer } from "@kubernetes/client-node";
 import { assignment, begin } from "../node/measure.mjs";
 
-const { resource, namespace, path, updates } = assignment();
+const { resource, namespace, path } = assignment();
 const config = new KubeConfig();
 config.loadFromDefault();
 
@@ -12,9 +12,9 @@ const list = {
   databases: () => config.makeApiClient(CustomObjectsApi).listCustomObjectForAllNamespaces(databases),
 }[resource];
 const informer = makeInformer(config, path, list);
-informer.on("update", measure.countUpdates(updates));
+informer.on("update", measure.countUpdate);
 informer.on("error", (error) => {
   throw error;
 });
 await informer.start();
-if (!updates) await measure.synced(() => informer.list().length);
+await measure.synced(() => informer.list().length);

@@ -1,16 +1,15 @@
-import { defineKind, loadConfig, Manager } from "keelson";
+import { defineKind, Manager } from "keelson";
 import { Pod } from "keelson/kinds";
 import { assignment, begin } from "./measure.mjs";
 
 const Database = defineKind({ apiVersion: "example.com/v1", kind: "Database" });
-const { resource, namespace, updates } = assignment();
+const { resource, namespace } = assignment();
 
-// Loads what keelson imports on first use, since imports are measured apart.
-await Promise.all([import("prom-client"), loadConfig()]);
-const measure = begin();
+// Starting the manager loads what keelson imports on first use, which the start-up work measures.
 const manager = new Manager({ metrics: { port: 0 } });
-const informer = manager.cache.informer(resource === "pods" ? Pod : Database, { namespace });
-const countUpdate = measure.countUpdates(updates);
-informer.subscribe(({ type }) => type === "update" && countUpdate());
 await manager.start();
-if (!updates) await measure.synced(() => informer.list().length);
+const measure = begin();
+const informer = manager.cache.informer(resource === "pods" ? Pod : Database, { namespace });
+informer.subscribe(({ type }) => type === "update" && measure.countUpdate());
+await informer.synced;
+await measure.synced(() => informer.list().length);

@@ -6,15 +6,14 @@ import (
 	"github.com/go-logr/logr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"bench/measure"
 )
 
-// Manager has controller-runtime's defaults, and drops managedFields if STRIP is set.
-func Manager(namespace string) ctrl.Manager {
+// Manager has controller-runtime's defaults but for the given options, and drops managedFields if STRIP is set.
+func Manager(namespace string, options ctrl.Options) ctrl.Manager {
 	ctrl.SetLogger(logr.Discard())
-	options := ctrl.Options{Scheme: Scheme(), Metrics: metrics.Options{BindAddress: "127.0.0.1:0"}}
+	options.Scheme = Scheme()
 	if namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}

@@ -31,7 +31,7 @@ func (b Baseline) Synced(objects int) {
 	heap := liveHeap()
 	// The scavenger would get there by itself in some minutes.
 	debug.FreeOSMemory()
-	time.Sleep(2 * time.Second)
+	time.Sleep(time.Second)
 	Print(map[string]float64{
 		"objects": float64(objects), "cpuMs": cpu, "peakRssMb": peak,
 		"heapMb": float64(heap-b.heap) / 1e6, "steadyRssMb": statusMB("VmRSS"),
@@ -64,7 +64,7 @@ func liveHeap() uint64 {
 func statusMB(field string) float64 {
 	status, err := os.ReadFile("/proc/self/status")
 	Must(err)
-	kib, err := strconv.ParseFloat(string(regexp.MustCompile(field+`:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	kib, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	Must(err)
 	return kib * 1024 / 1e6
 }

@@ -11,10 +11,10 @@ import (
 	"encoding/pem"
 	"flag"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -30,34 +30,60 @@ import (
 
 var (
 	objectsFile = flag.String("objects", "", "the objects, one JSON document a line")
-	updatesFile = flag.String("updates", "", "later states of them, sent to every watch")
+	updatesFile = flag.String("updates", "", "later states of them, sent to the open watch for each line of input")
+	burst       = flag.Int("burst", 0, "how many updates are sent at once, before the rest come one each 10 ms")
 	codec       = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
 )
 
 const listVersion = "100000000"
 
+// frames are a watch's events in one encoding. They are encoded beforehand, so that serving them costs little.
+type frames struct {
+	contentType   string
+	list, updates [][]byte
+}
+
 type replay struct {
-	kind             metav1.TypeMeta
-	objects, updates [][]byte
-	protobufAdds     [][]byte
+	kind           metav1.TypeMeta
+	objects        [][]byte
+	json, protobuf *frames
+	sendUpdates    chan struct{}
 }
 
 func main() {
 	flag.Parse()
-	r := &replay{objects: lines(*objectsFile), updates: lines(*updatesFile)}
+	r := &replay{objects: lines(*objectsFile), sendUpdates: make(chan struct{})}
 	measure.Must(json.Unmarshal(r.objects[0], &r.kind))
+	updates := lines(*updatesFile)
+	r.json = r.encode(runtime.ContentTypeJSON, jsonEvent, updates)
 	if r.kind.Kind == "Pod" {
-		for _, object := range r.objects {
-			r.protobufAdds = append(r.protobufAdds, protobufEvent("ADDED", object))
-		}
+		r.protobuf = r.encode(runtime.ContentTypeProtobuf+";stream=watch", protobufEvent, updates)
 	}
+	// Collecting now keeps this process's collector out of the first peer's run.
+	debug.FreeOSMemory()
 	server := httptest.NewUnstartedServer(r)
 	server.EnableHTTP2 = true
 	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
 	server.StartTLS()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	measure.Must(json.NewEncoder(os.Stdout).Encode(map[string]string{"server": server.URL, "ca": string(ca)}))
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
+		r.sendUpdates <- struct{}{}
+	}
+}
+
+func (r *replay) encode(contentType string, event func(string, []byte) []byte, updates [][]byte) *frames {
+	encoded := &frames{contentType: contentType}
+	for _, object := range r.objects {
+		encoded.list = append(encoded.list, event("ADDED", object))
+	}
+	end := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"resourceVersion":%q,"annotations":{%q:"true"}}}`,
+		r.kind.APIVersion, r.kind.Kind, listVersion, metav1.InitialEventsAnnotationKey)
+	encoded.list = append(encoded.list, event("BOOKMARK", end))
+	for _, object := range updates {
+		encoded.updates = append(encoded.updates, event("MODIFIED", object))
+	}
+	return encoded
 }
 
 func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -74,37 +100,47 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 func (r *replay) watch(w http.ResponseWriter, request *http.Request) {
-	end := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"resourceVersion":%q,"annotations":{%q:"true"}}}`,
-		r.kind.APIVersion, r.kind.Kind, listVersion, metav1.InitialEventsAnnotationKey)
-	out := bufio.NewWriterSize(w, 32<<10)
-	send := func(eventType string, objects ...[]byte) {
-		for _, object := range objects {
-			fmt.Fprintf(out, "{\"type\":%q,\"object\":%s}\n", eventType, object)
-		}
+	encoded := r.json
+	if r.protobuf != nil && strings.Contains(request.Header.Get("Accept"), runtime.ContentTypeProtobuf) {
+		encoded = r.protobuf
+	} else if r.protobuf != nil && strings.Contains(request.UserAgent(), "kubernetes/") {
+		panic("a Go client did not ask for protobuf, so its figures would not be its best")
 	}
-	flush := func() {
+	w.Header().Set("Content-Type", encoded.contentType)
+	out := bufio.NewWriterSize(w, 32<<10)
+	send := func(events ...[]byte) {
+		for _, event := range events {
+			_, _ = out.Write(event)
+		}
 		_ = out.Flush()
 		w.(http.Flusher).Flush()
 	}
 
+	send()
 	if request.URL.Query().Get("sendInitialEvents") == "true" {
-		if r.protobufAdds != nil && strings.Contains(request.Header.Get("Accept"), runtime.ContentTypeProtobuf) {
-			w.Header().Set("Content-Type", runtime.ContentTypeProtobuf+";stream=watch")
-			for _, frame := range r.protobufAdds {
-				_, _ = out.Write(frame)
-			}
-			_, _ = out.Write(protobufEvent("BOOKMARK", end))
-		} else {
-			send("ADDED", r.objects...)
-			send("BOOKMARK", end)
+		send(encoded.list...)
+	}
+	select {
+	case <-request.Context().Done():
+		return
+	case <-r.sendUpdates:
+	}
+	send(encoded.updates[:*burst]...)
+	if paced := encoded.updates[*burst:]; len(paced) > 0 {
+		// The peer works off the burst first, or the paced events would queue up behind it.
+		time.Sleep(time.Second)
+		ticker := time.NewTicker(10 * time.Millisecond)
+		defer ticker.Stop()
+		for _, event := range paced {
+			<-ticker.C
+			send(event)
 		}
 	}
-	flush()
-	// The peer finishes its sync first, so that none of it is counted as churn.
-	time.Sleep(3 * time.Second)
-	send("MODIFIED", r.updates...)
-	flush()
 	<-request.Context().Done()
+}
+
+func jsonEvent(eventType string, object []byte) []byte {
+	return fmt.Appendf(nil, "{\"type\":%q,\"object\":%s}\n", eventType, object)
 }
 
 func protobufEvent(eventType string, object []byte) []byte {
@@ -118,11 +154,11 @@ func protobufEvent(eventType string, object []byte) []byte {
 }
 
 func lines(path string) [][]byte {
-	if path == "" {
-		return nil
-	}
 	content, err := os.ReadFile(path)
 	measure.Must(err)
+	if len(content) == 0 {
+		return nil
+	}
 	return bytes.Split(bytes.TrimSpace(content), []byte("\n"))
 }
 

@@ -1,14 +1,17 @@
-// The WebApp operator of examples/webapp on controller-runtime. It reports its CPU for each line of input.
+// The WebApp operator of examples/webapp on controller-runtime. It takes the flags that the manifests give `keelson run`.
 package main
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
+	"flag"
 	"fmt"
-	"os"
+	"net"
+	"net/http"
 	"sync"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +26,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -37,9 +42,53 @@ type reconciler struct {
 	dns sync.Map
 }
 
+var (
+	name           = flag.String("name", "webapp", "names the Lease")
+	leaderElection = flag.Bool("leader-election", false, "hold a Lease")
+	host           = flag.String("host", "127.0.0.1", "where metrics and health listen")
+	metricsPort    = flag.String("metrics-port", "0", "serve /metrics")
+	healthPort     = flag.String("health-port", "0", "serve /healthz and /readyz")
+)
+
+// readiness passes once the caches are synced, with or without the Lease, as keelson's does.
+// The manager starts it at that moment.
+type readiness struct{ isSynced atomic.Bool }
+
+func (r *readiness) NeedLeaderElection() bool { return false }
+
+func (r *readiness) Start(context.Context) error {
+	r.isSynced.Store(true)
+	return nil
+}
+
+func (r *readiness) check(*http.Request) error {
+	if !r.isSynced.Load() {
+		return errors.New("the caches are not synced")
+	}
+	return nil
+}
+
 func main() {
-	ctx, baseline := context.Background(), measure.Begin()
-	manager := api.Manager("")
+	flag.Parse()
+	ctx := ctrl.SetupSignalHandler()
+	manager := api.Manager("", ctrl.Options{
+		Metrics:                       metrics.Options{BindAddress: net.JoinHostPort(*host, *metricsPort)},
+		HealthProbeBindAddress:        net.JoinHostPort(*host, *healthPort),
+		LeaderElection:                *leaderElection,
+		LeaderElectionID:              *name,
+		LeaderElectionNamespace:       "default",
+		LeaderElectionReleaseOnCancel: true,
+	})
+	// The controller would ask for these only once it leads, which is too late for readiness to wait for them.
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}} {
+		_, err := manager.GetCache().GetInformer(ctx, kind)
+		measure.Must(err)
+	}
+	ready := &readiness{}
+	measure.Must(manager.Add(ready))
+	measure.Must(manager.AddReadyzCheck("synced", ready.check))
+	measure.Must(manager.AddHealthzCheck("ping", healthz.Ping))
+
 	r := &reconciler{Client: manager.GetClient()}
 	measure.Must(manager.GetFieldIndexer().IndexField(ctx, &api.WebApp{}, secretIndex, func(o client.Object) []string {
 		return []string{o.(*api.WebApp).Spec.Secret}
@@ -51,10 +100,7 @@ func main() {
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOf)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Complete(reconcile.AsReconciler(r.Client, r)))
-	go func() { measure.Must(manager.Start(ctx)) }()
-	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
-		measure.Print(map[string]float64{"cpuMs": baseline.CPUMs()})
-	}
+	measure.Must(manager.Start(ctx))
 }
 
 func (r *reconciler) usersOf(ctx context.Context, secret client.Object) (requests []ctrl.Request) {

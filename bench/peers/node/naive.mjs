@@ -1,4 +1,4 @@
-// The floor: fetch, JSON.parse and a Map, with none of the rest that a cache needs.
+// A naive client: it fetches pages, calls JSON.parse and fills a Map, with none of the rest that a cache needs.
 import { readFileSync } from "node:fs";
 import { get } from "node:https";
 import { createInterface } from "node:readline";
@@ -11,7 +11,7 @@ const options = {
   ca: Buffer.from(ca, "base64"),
   headers: { authorization: `Bearer ${users[0].user.token}` },
 };
-const { path, updates } = assignment();
+const { path, job } = assignment();
 const request = (query) =>
   new Promise((resolve) => get(`${server}${path}?${new URLSearchParams(query)}`, options, resolve));
 
@@ -24,16 +24,13 @@ do {
   metadata = page.metadata;
 } while (metadata.continue);
 
-if (updates) {
-  const countUpdate = measure.countUpdates(updates);
-  createInterface(await request({ watch: true, resourceVersion: metadata.resourceVersion })).on(
-    "line",
-    (line) => {
-      const { object } = JSON.parse(line);
-      objects.set(object.metadata.uid, object);
-      countUpdate();
-    },
-  );
-} else {
-  await measure.synced(() => objects.size);
+await measure.synced(() => objects.size);
+
+if (job === "events") {
+  const events = await request({ watch: true, resourceVersion: metadata.resourceVersion });
+  createInterface(events).on("line", (line) => {
+    const { object } = JSON.parse(line);
+    objects.set(object.metadata.uid, object);
+    measure.countUpdate();
+  });
 }
