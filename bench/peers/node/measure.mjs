@@ -37,6 +37,8 @@ export function begin() {
   const figuresByJob = {
     async sync() {
       const figures = { cpuMs: cpuMs(), peakRssMb: statusMb("VmHWM") };
+      // The code that made the list still holds its last page in this turn of the loop.
+      await setTimeout(20);
       const heapMb = (liveHeap() - heap) / 1e6;
       // V8's memory reducer would get there by itself. The Go peer is given the same favour.
       collect({ type: "major", execution: "sync", flavor: "last-resort" });
