@@ -128,7 +128,7 @@ func (r *replay) watch(w http.ResponseWriter, request *http.Request) {
 	send(encoded.updates[:*burst]...)
 	if paced := encoded.updates[*burst:]; len(paced) > 0 {
 		// The peer works off the burst first, or the paced events would queue up behind it.
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second)
 		ticker := time.NewTicker(10 * time.Millisecond)
 		defer ticker.Stop()
 		for _, event := range paced {
