@@ -81,7 +81,8 @@ type Item<List> = unknown extends List
 
 /**
  * Gives the condition of one type in an object's status, or `undefined`. It has the type that the object's kind gives
- * its conditions.
+ * its conditions. The condition is given as it is stored, whether it is true or false, and whichever generation it
+ * describes.
  */
 export function findCondition<T extends { readonly metadata: object }>(
   object: T | undefined,

@@ -50,6 +50,14 @@ const largestExponent = 999;
 /**
  * Reads a quantity, such as `"1.5Gi"`, `"500m"` or `2`. It throws a `UsageError` for anything else. The text may have
  * 100 characters and an exponent within ±999, and the amount must be less than 1000E.
+ *
+ * Like the API server, it rounds away from zero at nine decimal places, and lowers a binary amount of `8Ei` or more to
+ * 2⁶³ − 1. A fraction of a byte is written in thousandths, so pass a product through `toBigInt` before you use it as a
+ * size.
+ *
+ * Use `compare` to tell whether an amount has changed, because texts can differ. `1Ki` equals `1024`, and the server
+ * keeps a few spellings as they came, such as `+1`. In lists of resources, such as a container's `requests`, the server
+ * also rounds up to `1m`.
  */
 export function quantity(value: Amount): QuantityValue {
   return read(value);

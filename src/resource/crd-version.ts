@@ -32,13 +32,18 @@ export interface VersionOptions<
    */
   readonly status?: Status;
   /**
-   * Gives a new object the status `{ observedGeneration: 0 }`, so that kstatus and Flux wait for its first run.
-   * It costs no write, and holds for every version that has a status. Default: false.
+   * Gives a new object the status `{ observedGeneration: 0 }`, so that kstatus and Flux wait for its first run. It
+   * costs no write, and holds for every version that has a status. The status's own defaults appear with it, and its
+   * CEL rules must accept it. Default: false.
    */
   readonly startsInProgress?: boolean | undefined;
   /** The text that `kubectl explain` shows. Default: none. */
   readonly description?: string | undefined;
-  /** Columns of `kubectl get`, as in `{ name: "Image", type: "string", jsonPath: ".spec.image" }`. Default: readiness, trouble and age. */
+  /**
+   * Columns of `kubectl get`, as in `{ name: "Image", type: "string", jsonPath: ".spec.image" }`. They replace all the
+   * default columns. Those show the reason and message of the first condition that is present among `Paused`,
+   * `Stalled`, `Reconciling` and `Ready`, even if it is false. Default: readiness, trouble and age.
+   */
   readonly printerColumns?: readonly CustomResourceColumnDefinition[] | undefined;
   /**
    * Serves the scale subresource, for `kubectl scale` and autoscalers. It has `specReplicasPath`,
@@ -55,8 +60,8 @@ export interface VersionOptions<
   /** Has the server warn those who use this version, with this text if it is one. Default: false. */
   readonly deprecated?: boolean | string | undefined;
   /**
-   * `false` turns away those who use this version, while its objects can still be converted. The stored version must
-   * be served. Default: true.
+   * `false` turns away those who use this version, while its objects can still be converted. The stored version must be
+   * served. A controller, webhook or client call that names an unserved version is refused. Default: true.
    */
   readonly served?: boolean | undefined;
 }

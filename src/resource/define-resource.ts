@@ -49,7 +49,40 @@ type AddedVersion = VersionOptions & Pick<ConvertibleVersion, "toStored" | "from
 /** The stored version comes first. */
 type Versions = readonly [Version, ...Version[]];
 
-/** Describes a kind of one's own by its schemas. Throws if a CRD cannot express them, naming the field. */
+/**
+ * Describes a kind of your own by its schemas. Reads have the schemas' output types, and writes have their input types.
+ * An object must have a `spec`.
+ *
+ * It throws, naming the field, for what a CRD cannot express: a transform, a type that JSON lacks, a recursive schema,
+ * a tuple, a record with restricted keys, or named fields beside a typed catch-all. It also throws for a pattern with
+ * lookaround, back references or a long class name such as `\p{Letter}`, and for a default or CEL rule on a field that
+ * not all members of a union share.
+ *
+ * A union of objects becomes one object with the fields of all its members, and the server checks that one member fits.
+ * Use strict objects to have it refuse another member's fields. A union of different types, other than integer and
+ * string, needs the metadata `"x-kubernetes-preserve-unknown-fields": true`, and is then checked only on reading.
+ * ArkType's bare `"object"` keeps no fields, so write `"Record<string, unknown>"`.
+ *
+ * The server must accept whatever the schema does, so the CRD omits a fractional `multipleOf` and a bound past 2^63,
+ * and checks URLs, hostnames and email addresses by a pattern. keelson checks the exact rules, and formats that the
+ * server does not know, when it reads the spec.
+ *
+ * keelson fills in the spec's defaults that the server does not: a default of `null`, one that an outdated CRD lacks,
+ * and one of a version that is not stored. Runs, an entry's functions, `finalizer.when`, webhooks and conversions see
+ * them, while a `Client`, your own informers and handler chains do not. `ctx.update`, `ctx.apply`, merge patches and
+ * mutators leave such a default out again when they write to the object that it came from. A write through
+ * `ctx.client`, to another object, or of a `transform`'s result sends it like any other field.
+ *
+ * The warning about an outdated CRD needs no permission. It comes when an object of a resource with one version lacks a
+ * default, when the server does not know a status field, or when the server's OpenAPI document lacks a field or default
+ * both 10 and 20 seconds after the kind was listed. Changed types, bounds and rules are not compared.
+ *
+ * Fields from `keelson/zod` or `embed` follow Kubernetes 1.34. An optional field with known values also accepts `""`,
+ * unless it is a list's key, and in the parts of a status it accepts any string. Only list keys have defaults, such as
+ * a port's `protocol`, so they cause no rollout. Only the first level of `JSONSchemaProps` is checked. A quantity that
+ * is stored as a number in a spec is read as a string wherever defaults are filled in, and is written back as that
+ * number. A status and a JSON Patch's `test` see the stored value.
+ */
 export function defineResource<
   const Group extends string,
   const Stored extends string,

@@ -15,8 +15,13 @@ export interface PartialPodTemplateSpec {
 
 /**
  * Merges a user's Pod template over ours, and changes neither. Lists that have keys, such as containers, `env` and
- * volumes, are merged item by item: ours keep their places, and their new ones follow. Other lists, and atomic
- * maps such as `nodeSelector`, are replaced. Where only one of several fields is allowed, theirs displaces ours.
+ * volumes, are merged item by item: ours keep their places, and their new ones follow. Other lists, and atomic maps
+ * such as `nodeSelector`, are replaced. Where only one of several fields is allowed, theirs displaces ours.
+ *
+ * Containers, `env` and `volumes` are matched by name, `volumeMounts` by path, and `ports` by number and protocol.
+ * Nothing can be removed from such a list. Because their variables follow ours, they can refer to ours as `$(NAME)`.
+ * Label selectors, references to keys, and seccomp and AppArmor profiles are replaced whole. An empty string is a
+ * value, and so displaces ours.
  */
 export function mergePodTemplate(
   ours: PodTemplateSpec,

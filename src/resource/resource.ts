@@ -95,6 +95,17 @@ export interface Resource<
     OtherVersions;
   /**
    * Gives a resource that also has another version, and leaves this one as it is.
+   *
+   * `conditions` and `observedGeneration` are always carried over in a conversion. With conversion functions, `crd()`
+   * throws unless it is given `conversionWebhook`.
+   *
+   * `keelson migrate` treats every version but the stored one as old, unless it is newer, served and not deprecated. To
+   * keep the field managers of a field that has moved, it calls the conversion functions on copies with that field
+   * altered, for which they may throw. If the old version has already been removed, only fields that kept their paths
+   * keep their managers.
+   *
+   * Admission webhooks see each of a migration's writes twice, first as a dry run. If an object cannot be converted at
+   * all, the server cannot list its kind, and the operator's log names the object.
    * @shown withVersion(options): Resource
    */
   withVersion<

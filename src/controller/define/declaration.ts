@@ -25,8 +25,9 @@ type ReadOf<K, Flag> = K extends Kind ? IfFlagged<Flag, MetadataOf<K>, ObjectOf<
  */
 export interface EntryOptions<T = KubeObject> extends InformerOptions<T> {
   /**
-   * An event wakes a run only if this passes it, or one of these does. Deletions always pass. Default: every event
-   * passes.
+   * An event wakes a run only if this passes it, or one of these does. Deletions always pass. An object that exists at
+   * the start counts as an add. Only a filter on `reads` hides a change from a run that read the object. Default: every
+   * event passes.
    */
   readonly filter?: Filter<T> | readonly Filter<T>[] | undefined;
   /** Index functions by name, for `ctx.list(Kind, { index: { name, value } })`. Default: none. */

@@ -39,7 +39,7 @@ export interface Finalizer<T = KubeObject, C = Context> {
   readonly when?: ((object: T) => boolean) | undefined;
   /**
    * Undoes what the object stood for. The finalizer stays while this throws or calls `requeueAfter`. It may run more
-   * than once.
+   * than once. It is also called for a deleted object whose spec breaks its schema.
    */
   readonly cleanup: (object: T, ctx: C) => unknown;
 }
@@ -60,18 +60,35 @@ export interface ControllerSettings {
    * `finalizer`. Default: false.
    */
   readonly reconcileTerminating?: boolean | undefined;
-  /** How many objects are reconciled at once. One object never runs twice at once. Default: the manager's, or 8. */
+  /**
+   * How many objects are reconciled at once. One object never runs twice at once. When all four ranks of waiting
+   * objects are full (changes, timers, retries, and starts or resyncs), they get a half, a quarter, an eighth and an
+   * eighth of the turns. Within a rank, namespaces with at most 32 changes waiting get three turns in four. With at
+   * least four workers and objects in several namespaces, one namespace never gets every worker. Default: the
+   * manager's, or 8.
+   */
   readonly workers?: number | undefined;
   /**
    * Aborts `ctx.signal` of a run that takes longer. The object cannot run again until the run returns. 0 is no limit.
    * Default: 5 minutes.
    */
   readonly timeoutMs?: number | undefined;
-  /** The delays between the retries of a failing object. Default: from 5 ms to about 17 minutes. */
+  /**
+   * The delays between the retries of a failing object. Up to a tenth is added to each delay at random, within these
+   * bounds. A conflict that follows a successful run is retried after 5 ms whatever the bounds. Default: from 5 ms to
+   * about 17 minutes.
+   */
   readonly retry?: RetryOptions | undefined;
-  /** The most runs that one replica starts in a second, which may be a fraction. Default: no limit. */
+  /**
+   * The most runs that one replica starts in a second, which may be a fraction. Runs are spaced evenly, whatever woke
+   * them. A waiting object holds no worker, and the wait does not count towards `timeoutMs`. Default: no limit.
+   */
   readonly runsPerSecond?: number | undefined;
-  /** Leaves an object alone, cleanup included, while it has the annotation `keelson.dev/paused: "true"`. Default: false. */
+  /**
+   * Leaves an object alone, cleanup included, while it has the annotation `keelson.dev/paused: "true"`. Retries and
+   * timers stop, and no generation is observed. The object runs as soon as the annotation is removed or has another
+   * value, whatever the filter says. Default: false.
+   */
   readonly pausable?: boolean | undefined;
   /** Lets `keelson plan` run it. Its code must then change nothing outside the cluster while `ctx.isPlan`. Default: false. */
   readonly plannable?: boolean | undefined;
@@ -167,7 +184,8 @@ type Behaviour<T, C> = {
    */
   readonly finalizer?: Finalizer<T, C> | undefined;
   /**
-   * The kinds of its children outside the cluster, from `defineExternal`. Default: none.
+   * The kinds of its children outside the cluster, from `defineExternal`. They cannot be combined with `labels` or
+   * `fields` on `for`. Default: none.
    * @shown External[]
    */
   readonly externals?: readonly External<T>[] | undefined;
@@ -178,6 +196,23 @@ type Behaviour<T, C> = {
  *
  * A run can use only the kinds that are declared here. Each is an entry: a bare kind, or `{ resource: Kind }` with
  * options.
+ *
+ * If a kind has several entries, each read is answered by the first that covers the namespace, preferring one without
+ * selectors. If a kind is owned with `labels` and also read `onDemand`, `ctx.get` finds any object, while `ctx.list`
+ * sees only what the entry in `owns` holds.
+ *
+ * An `onDemand` entry cannot have `indexes` or be opened as an informer. Entries with the same options share their
+ * watches, and a failed run keeps the names of earlier runs until one succeeds. Each request names one object, so a
+ * Role of your own can use `resourceNames`. Names that cannot be read leave the operator ready, but `/readyz` counts
+ * them after 30 seconds, and each kind logs one warning a minute.
+ *
+ * Over HTTP/2, on-demand watches take one connection for every 100 on a default API server. Over HTTP/1.1, each takes a
+ * connection and is renewed every 20 seconds while its object does not change. Every name is fetched again after an
+ * outage, and a standby fetches none until it gains the Lease. Those fetches count against the manager's rate limit.
+ *
+ * Kubernetes cannot collect a child whose owner reference names a version that is no longer served. After each run,
+ * keelson therefore moves this controller's references, and any that name an unserved version, to the version in `for`.
+ * Let the operator run once on a new version before you stop serving the old one.
  */
 export function defineController<
   For extends Kind,
@@ -215,7 +250,8 @@ export function defineController<
      */
     readonly reads?: EachRead<Reads, ReadsFlags> | EachFlag<ReadsFlags> | EachDemand<Demands>;
     /**
-     * Kinds that runs read and patch, but do not own. A change wakes runs as it does for `reads`. Default: none.
+     * Kinds that runs read and patch, but do not own. A change wakes runs as it does for `reads`. An entry takes the
+     * same options, except `onDemand`, and its causes have the relation `reads`. Default: none.
      * @shown (Kind | { resource: Kind } & EntryOptions)[]
      */
     readonly edits?: EachEntry<Edits, EditsFlags> | EachFlag<EditsFlags>;

@@ -6,11 +6,11 @@ import { checkFunction, checkNumber, checkOptions } from "../../core/options.js"
 
 /** What each of an external's functions is given, beside the owner. */
 export interface ExternalContext {
-  /** A random UUID that stands for this one thing. It is stored before `create` is called, and is the same in a retry. */
+  /** A random UUID that stands for this one external. It is stored before `create` is called, and is the same in a retry. */
   readonly token: string;
   /** The `key` that `ctx.external` was given, or `""`. */
   readonly key: string;
-  /** Whether the id came from `adopt`, so that the thing does not have the token. */
+  /** Whether the id came from `adopt`, so that the external does not have the token. */
   readonly adopted: boolean;
   /** Aborts with the run. */
   readonly signal: AbortSignal;
@@ -20,7 +20,7 @@ export interface ExternalContext {
   readonly log: Logger;
 }
 
-/** An `ExternalContext` that also has the thing's `id`. */
+/** An `ExternalContext` that also has the external's `id`. */
 type WithId = ExternalContext & { readonly id: string };
 /** A value, or a promise of one. */
 type Maybe<T> = T | PromiseLike<T>;
@@ -30,30 +30,42 @@ export interface ExternalOptions<Owner = KubeObject> {
   /** The name, which is unique within a controller. It is stored on the owners, so do not change it. */
   readonly name: string;
   /**
-   * Makes the thing and gives its id, of at most 2,048 characters. It must put `token` on the thing in the same
-   * request, as a tag, a name or an idempotency key. Any throw means that the thing may have been made.
+   * Makes the external and gives its id, of at most 2,048 characters. It must put `token` on the external in the same
+   * request, as a tag, a name or an idempotency key. Any throw means that the external may have been made.
    */
   readonly create: (owner: Owner, context: ExternalContext) => Maybe<string>;
-  /** Gives the id of the thing that has the token, or nothing if there is none, or it is gone. It throws if it cannot tell. */
+  /** Gives the id of the external that has the token, or nothing if there is none, or it is gone. It throws if it cannot tell. */
   readonly find: (owner: Owner, context: ExternalContext) => Maybe<string | undefined | null>;
   /**
-   * Deletes the thing, or starts to. It is called again while `find` still gives the thing, so it must succeed for
-   * one that is going or gone.
+   * Deletes the external, or starts to. It is called again while `find` still gives the external, so it must succeed
+   * for one that is going or gone. keelson repeats both calls at growing intervals of up to a minute. An adopted
+   * external has no token for `find`, so throw a `RetryError` until that one has gone.
    */
   readonly delete: (owner: Owner, context: WithId) => unknown;
-  /** Whether to leave the thing in place. It is asked only when the thing would be deleted. Default: never. */
+  /**
+   * Whether to leave the external in place. It is asked only when the external would be deleted. The Event
+   * `ExternalRetained` gives the id, by which another owner can adopt it. An external that is retained in a prune is
+   * never deleted, unless a run asks for its key again. Default: never.
+   */
   readonly retain?: ((owner: Owner, context: ExternalContext) => Maybe<boolean | undefined>) | undefined;
   /**
-   * Whether an id is this owner's to use and to delete. It is asked about ids that come from `adopt` or from the
-   * record on the owner, which its users can edit. Default: they all are.
+   * Whether an id is this owner's to use and to delete. It is asked about every id that this process's `create` did not
+   * give, once before use and again before deletion, because users can edit the record on the owner. Give `true` for an
+   * id that does not exist. A refused id is a terminal error in `ctx.external`, and a deletion skips it with the
+   * Warning `ExternalNotOurs`. Default: every id is accepted.
    */
   readonly verify?: ((owner: Owner, context: WithId) => Maybe<boolean>) | undefined;
-  /** The longest that the service may take to show a new thing, from the end of `create`. Default: 30 seconds. */
+  /**
+   * The longest that the service may take to show a new external, from the end of `create`. After a restart or a
+   * failover, it counts from when the new process first sees the token. It must cover a request that the service
+   * continues after its caller has gone. A duplicate has the same token, and is deleted together with the first.
+   * Default: 30 seconds.
+   */
   readonly lagMs?: number | undefined;
 }
 
 /**
- * A kind of thing outside the cluster, from `defineExternal`. It holds no state, so any number of controllers can use
+ * The definition of an external, from `defineExternal`. It holds no state, so any number of controllers can use
  * it.
  */
 export class External<Owner = never> {
@@ -73,7 +85,18 @@ export class External<Owner = never> {
 
 /**
  * Describes a child outside the cluster, for a controller's `externals` and for `ctx.external`. To have the owner
- * typed, name its type, as in `defineExternal<Database>(…)`.
+ * typed, name its type, as in `defineExternal<ObjectOf<typeof Database>>(…)`.
+ *
+ * An error from one of the functions ends the run like any other, so a `RetryError` can pass on a rate limit's delay.
+ * Creating an external costs two writes to its owner, and later calls of `ctx.external` send no request to Kubernetes.
+ *
+ * A deleted owner's externals go after its `cleanup` and after its children in other namespaces. keelson tries the
+ * newest first, but does not wait for one before it tries the next. It waits for an external whose creation has an
+ * unknown outcome, so that nothing is left behind.
+ *
+ * The record on the owner names that owner by kind, namespace and name, so a copy under another name starts afresh. To
+ * make an owner give up externals without deleting them, remove their items from the record's `things`. A damaged
+ * record is a terminal error, and nothing is created or deleted until somebody repairs it.
  */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Nothing in the call says what the owner is.
 export function defineExternal<Owner = any>(options: ExternalOptions<Owner>): External<Owner> {

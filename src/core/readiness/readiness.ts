@@ -24,9 +24,44 @@ export interface Readiness {
 const severity = { Ready: 0, InProgress: 1, Terminating: 2, Failed: 3 };
 
 /**
- * The readiness of the worst of some objects, and of the first among equals. Failed is worse than Terminating, and
- * that is worse than InProgress. Whatever cannot be shown to be ready is InProgress: `undefined`, an object whose
- * status was not read, and no objects at all, which is what a list of Pods gives before they are made.
+ * Gives the readiness of the worst of some objects, and of the first among equals. From best to worst, the states are
+ * `Ready`, `InProgress`, `Terminating` and `Failed`. It makes no request and has no timeout.
+ *
+ * Whatever cannot be shown to be ready is `InProgress`. The reason is `NotFound` for `undefined`, `NoObjects` for no
+ * arguments, and `MetadataOnly` for an object whose spec and status were not read. A cache's `transform` must therefore
+ * keep both.
+ *
+ * A **Deployment**, **ReplicaSet** or **ReplicationController** is ready when it has exactly the wanted Pods and all
+ * are available. A Deployment's must also be updated, and it has failed once its progress deadline has passed.
+ * Terminating Pods do not count, so old Pods may still be shutting down. A **StatefulSet** is judged like a Deployment,
+ * except that Pods below a `partition` need not be updated. A **DaemonSet** needs an updated, available Pod on every
+ * Node that it fits. With the strategy `OnDelete`, those two are in progress, with the reason `PodsOutdated`, until you
+ * replace their Pods. Every workload is in progress until its controller has seen its latest spec.
+ *
+ * A **Job** is ready when it is complete, and has failed when it says so or is being stopped to fail. A **Pod** is
+ * ready when it has succeeded, or is running, ready and not being resized. It has failed if it says so, keeps crashing,
+ * names an invalid image or cannot be resized.
+ *
+ * A **PersistentVolumeClaim** is ready when it is bound with the requested size and attributes class, and has failed if
+ * its volume is lost or a change is infeasible. A **PersistentVolume** is ready when it is available or bound, and has
+ * failed if it could not be reclaimed. A **VolumeAttachment** must be attached.
+ *
+ * An **Ingress**, or a **Service** of type `LoadBalancer`, needs an address. Endpoints are not checked. A **Namespace**
+ * must be active, and a **Node** ready with no network fault. A **CustomResourceDefinition** must be established, and
+ * has failed if its names are taken. A **CertificateSigningRequest** needs its certificate, and has failed if it was
+ * denied or signing failed. An **APIService**, **ServiceCIDR** and **ComponentStatus** must be `Available`, `Ready` and
+ * `Healthy`, respectively.
+ *
+ * A **HorizontalPodAutoscaler** at `autoscaling/v2` must be able to scale and have its metrics, unless its target is
+ * scaled to zero. A **PodDisruptionBudget** needs as many healthy Pods as it requires, and a **ResourceQuota** must
+ * enforce the limits in its spec. A **ResourceClaim** must be allocated, with no device reporting that it is not ready.
+ * A **FlowSchema** needs its priority level, and a **ValidatingAdmissionPolicy** must have had its latest spec
+ * type-checked. The other built-in kinds, such as Secret and CronJob, are ready when they exist.
+ *
+ * Any other kind is judged by convention. It has failed if `Stalled` is true for its present generation. It is in
+ * progress if `Reconciling` is true, or if the `observedGeneration` of its status or of one of these conditions is
+ * behind. Otherwise its `Ready` condition decides, or else its `Available` condition. With neither, it is ready, as in
+ * kstatus, even if its controller has not seen it yet.
  */
 export function readiness(...objects: readonly (KubeObject | undefined)[]): Readiness {
   if (objects.length === 0) return waiting("NoObjects", "There are no objects yet");
