@@ -32,7 +32,11 @@ export function checkInformerOptions(where: string, options: InformerOptions): v
   if (options.transform !== undefined) checkFunction(where, "transform", options.transform);
 }
 
-/** A cache hands out informers. Those with equal options share one watch and one copy of each object. */
+/**
+ * A cache hands out informers. Those with equal options share one watch and one copy of each object. They must agree on
+ * the kind, `namespace`, the selectors, `metadataOnly`, `managedFields` and the very same `transform` function.
+ * Indexes, subscribers and `resyncMs` belong to each handle.
+ */
 export class Cache implements AsyncDisposable {
   readonly #pool: InformerPool;
   readonly #owner: HandleOwner;

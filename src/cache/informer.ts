@@ -8,7 +8,11 @@ export type Namespaces = string | readonly string[] | { readonly labels: Labels 
 
 /** The options that choose what an informer watches and keeps. */
 export interface InformerOptions<T = KubeObject> {
-  /** The namespaces to watch. Cluster-scoped kinds ignore it. Default: all. */
+  /**
+   * The namespaces to watch. Cluster-scoped kinds ignore it. Each namespace costs one watch, and can be read by name as
+   * soon as it has been listed. Choosing by label needs `list` and `watch` on Namespaces. A namespace that is chosen
+   * later joins once it has been listed, and until then only a read that names it throws. Default: all.
+   */
   readonly namespace?: Namespaces | undefined;
   /** A label selector, which the server applies. Default: none. */
   readonly labels?: Labels | undefined;
@@ -19,7 +23,10 @@ export interface InformerOptions<T = KubeObject> {
   /** Keeps `metadata.managedFields`, which is often a third of an object. Default: false. */
   readonly managedFields?: boolean | undefined;
   /**
-   * Trims each object before it is stored. It may change its argument, but not the object's identity. Default: none.
+   * Trims each object before it is stored. It may change its argument, but not the object's identity. It is
+   * synchronous, and cannot remove the type, name, namespace, UID, version, generation, deletion fields, finalizers,
+   * owner references or `keelson.dev/` annotations. Keep the labels if you list by them, or if a controller owns the
+   * object. If it throws, that is logged, and the object is stored as the function left it. Default: none.
    */
   readonly transform?: ((object: Draft<T>) => T) | undefined;
   /**
@@ -64,19 +71,38 @@ export type IndexFunction<T = KubeObject> = (
   object: T,
 ) => string | readonly (string | undefined)[] | undefined;
 
-/** What an informer knows of the writes made through its client and the clients derived from it. */
+/**
+ * What an informer knows of the writes made through its client and the clients derived from it. After `deleteAll`, or a
+ * write whose reply was lost, the objects concerned count as stale until the next list, or for a little over five
+ * minutes.
+ */
 export interface OwnWrites<T = KubeObject> {
   /** Whether this process wrote the object and the cache has yet to see that. */
   has(ref: Ref | string): boolean;
   /** Whether a copy is older than a write of this process, or than what the cache holds now. */
   isStale(object: T): boolean;
-  /** Whether an event is the echo of a write of this process. It waits for a reply that the event overtook. */
+  /**
+   * Whether an event is the echo of a write of this process. It waits for a reply that the event overtook. A write that
+   * changes nothing is answered with the current version, so this can then claim somebody else's change.
+   */
   isOwn(event: InformerEvent<T>): Promise<boolean>;
 }
 
 /**
- * A handle on a cache of one kind, kept current by a watch. Objects are shared and frozen. States of an object
- * may be skipped but are never reordered, and the store and indexes change before subscribers hear of it.
+ * A handle on a cache of one kind, kept current by a watch. Objects are shared and frozen. States of an object may be
+ * skipped but are never reordered, and the store and indexes change before subscribers hear of it.
+ *
+ * A watch that ends or is cut resumes from its version, and an expired version leads to a new list. A dead connection
+ * is noticed within 25 s, and a silent watch on a live HTTP/2 connection is reopened after 90 s. After a 429 the
+ * informer waits as it is told, for up to 60 s. After other errors it lists again, with a delay that doubles from 250
+ * ms to 15 s, plus up to 100%. It looks for a missing CRD every one or two seconds.
+ *
+ * A list is streamed where the server can do that, and is paged otherwise. Nothing of it shows until it is complete. If
+ * a proxy never marks the end of a streamed list, the informer notices within about 10 s and pages from then on. If the
+ * pages take so long that their version expires, the list is fetched in one request.
+ *
+ * An outage may hide a restore of etcd, so a controller's reads go to the server after an outage, until the new list is
+ * complete. The informer also lists again after 80 s of silence from a server that is behind its version.
  */
 export interface Informer<T = KubeObject> extends AsyncDisposable {
   /** Resolves once the first list is in the cache. Rejects if the handle is closed before that. */
@@ -84,8 +110,10 @@ export interface Informer<T = KubeObject> extends AsyncDisposable {
   /** Tells whether the cache lags a write of this process. An informer's reads do not wait for such writes. */
   readonly writes: OwnWrites<T>;
   /**
-   * Gives the cached object, or `undefined`. Before the first sync it throws, as do `list` and `byIndex`, so that
-   * "not known yet" cannot pass for "absent".
+   * Gives the cached object, or `undefined`. Before the first sync it throws, as do `list` and `byIndex`, so that "not
+   * known yet" cannot pass for "absent". All three also throw after `close`. An object outside the informer's
+   * namespaces or selectors is absent. A string is `namespace/name`, or a name alone if the kind is cluster-scoped or
+   * only one namespace is watched.
    */
   get(ref: Ref | string): T | undefined;
   /** Gives the cached objects that match. */
@@ -103,8 +131,9 @@ export interface Informer<T = KubeObject> extends AsyncDisposable {
   /** Gives the cached objects that have this value in an index. */
   byIndex(name: string, value: string): T[];
   /**
-   * Calls the subscriber for each event, starting with an add for each cached object. If it returns a promise, its
-   * next event waits for that. The function that is returned unsubscribes.
+   * Calls the subscriber for each event, starting with an add for each cached object. If it returns a promise, its next
+   * event waits for that. The function that is returned unsubscribes. A subscriber that throws is logged, and disturbs
+   * no other.
    */
   subscribe(
     subscriber: (event: InformerEvent<T>) => unknown,

@@ -33,7 +33,22 @@ export interface ClientOptions {
   readonly instruments?: Instruments | undefined;
 }
 
-/** The ServiceAccount as which a controller makes its requests. A string in its place is the name alone. */
+/**
+ * The ServiceAccount as which a controller makes its requests. A string in its place is the name alone.
+ *
+ * The manager needs `create` on `serviceaccounts/token`, and with `create: true` on `serviceaccounts`. Limit the right
+ * to tokens with `resourceNames`, or the manager can act as any account in that namespace. The manager also lists and
+ * watches all that the controller declares. Besides the rights for its writes, the account needs `get` on the `for`
+ * kind, and `get` and `list` on the kinds that it owns.
+ *
+ * The controller gets its own connections, without the manager's token, client certificate or impersonation, and they
+ * must be HTTPS. The `client` of `shouldStart` uses them too. Its user agent ends in `/CONTROLLER/serviceaccount:NAME`,
+ * so audit logs tell controllers apart.
+ *
+ * Tokens come from the TokenRequest API, last an hour, and are never stored in a Secret. One is renewed on use after
+ * 80% of its life, and after a 401. If that fails, the old token stays in use. If no token can be had, the run fails
+ * with the reason and is retried.
+ */
 export interface ServiceAccountOptions {
   /** The ServiceAccount's name. */
   readonly name: string;
@@ -122,7 +137,11 @@ export interface WatchOptions<MetadataOnly = boolean> extends ListOptions<Metada
 
 /** The options of the client's `create`, `update`, `patch` and `modify`. */
 export interface WriteOptions<Sub = string | undefined> extends CallOptions {
-  /** Writes this subresource, such as `status`, `scale` or `eviction`. Default: the object itself. */
+  /**
+   * Writes this subresource, such as `status`, `scale` or `eviction`. The body's `metadata` names the object. `status`,
+   * `resize`, `ephemeralcontainers`, `approval` and `finalize` have the type of their kind, `scale` is a Scale, and the
+   * rest are plain JSON. Default: the object itself.
+   */
   readonly subresource?: Sub | undefined;
   /** The name under which the server records the fields that are written. Default: the client's. */
   readonly fieldManager?: string | undefined;

@@ -17,6 +17,17 @@ import type { Basis, Listed } from "./sources/source.js";
 
 /**
  * The manager's other clusters. Give at least one of the sources `secrets`, `clusterApi`, `kubeconfig` and `source`.
+ *
+ * All controllers share one connection and one set of informers for each member. Those start when a run first needs the
+ * member, and end when no object depends on it. Neither the manager's start nor an election waits for a member.
+ *
+ * New credentials for the same server keep the caches. A new address counts as one cluster leaving and another joining
+ * under its name, so if it really is another cluster, the children in the old one stay there. A kubeconfig that cannot
+ * be used leaves the last good one in force. If there is none, as after a restart, the member is unreachable, and is
+ * never taken for absent.
+ *
+ * A source that fails keeps its last list. Until a source has given its first list, `ctx.clusters` throws rather than
+ * give a part of the fleet. A new leader lists the Secrets and Clusters again before it chooses any.
  */
 export interface FleetOptions extends FleetSources {
   /**

@@ -23,7 +23,11 @@ const probePath = "/version";
 const whileUnreachable: Backoff = { firstMs: 500, maxMs: probe.everyMs, jitter: 0.2 };
 /** A healthy cluster must fail this many probes in a row, so that one lost packet aborts nothing. */
 const failuresForOutage = 2;
-/** A request that has had no answer for this long no longer counts against a controller's workers. */
+/**
+ * A request that has had no answer for this long no longer counts against a controller's workers. As many runs as there
+ * are workers may wait like that, and further ones end and are run later. Until a cluster that drops packets is found
+ * unreachable, each run that uses it can hold a worker for this long.
+ */
 export const slowMs = 500;
 
 export class Link {

@@ -2,7 +2,10 @@
 export interface ExecPlugin {
   /** Either `client.authentication.k8s.io/v1`, or `v1beta1` of that group. */
   readonly apiVersion: string;
-  /** The program, which is run without a shell. A bare name is looked up on PATH. */
+  /**
+   * The program, which is run without a shell. A bare name is looked up on PATH. On Windows, run a `.cmd` or `.bat`
+   * file by giving `cmd.exe`, with `/c` and the file's path as the first `args`.
+   */
   readonly command: string;
   /** Its arguments. Default: none. */
   readonly args?: readonly string[] | undefined;
@@ -48,21 +51,39 @@ export interface User {
   readonly username?: string | undefined;
   /** The password for basic authentication. */
   readonly password?: string | undefined;
-  /** A credential plugin, as in a kubeconfig. It is not run if there is a token, a password or a client certificate. */
+  /**
+   * A credential plugin, as in a kubeconfig. It is not run if there is a token, a password or a client certificate. It
+   * may return a token, a client certificate or both, which are kept until they expire or meet a 401. Waiting calls
+   * share one run of it, which is killed if they all abort. A run may take 2 minutes, or 10 with a terminal, regardless
+   * of `timeoutMs`, and writes to this process's standard error.
+   */
   readonly exec?: ExecPlugin | undefined;
   /** Whom to act as, once authenticated. Default: nobody else. */
   readonly impersonate?: Impersonation | undefined;
 }
 
-/** Where a cluster is, and who the caller is there. It is plain data, so `{ ...config, namespace }` is a Config too. */
+/**
+ * Where a cluster is, and who the caller is there. It is plain data, so `{ ...config, namespace }` is a Config too.
+ *
+ * Token, CA, certificate and key files are read again by the first call that comes 50 seconds after the last read, and
+ * at once after a 401 or a failed TLS handshake. New certificates get a new connection, while running requests finish
+ * on the old one. If a file is missing, empty or cut off, or a certificate does not match its key, the last good copy
+ * stays in use and one warning is logged.
+ */
 export interface Config {
-  /** The base URL. It may have a path prefix. */
+  /**
+   * The base URL. It may have a path prefix. As in kubectl, one without a scheme means plain HTTP. For `kubectl proxy`,
+   * give its address and no `user`.
+   */
   readonly server: string;
   /**
    * The namespace of calls that name none. `loadConfig` gives the context's or the Pod's, and otherwise `"default"`.
    */
   readonly namespace: string;
-  /** The authorities to trust, as PEM text. Default: those that Node trusts. */
+  /**
+   * The authorities to trust, as PEM text. An intermediate needs no root.  Default: those that Node trusts, and from
+   * Node 22.15 the system's too.
+   */
   readonly ca?: string | undefined;
   /** The path of the authorities to trust. It is used when there is no `ca`, and is read again when it is rotated. */
   readonly caFile?: string | undefined;
@@ -70,7 +91,11 @@ export interface Config {
   readonly tlsServerName?: string | undefined;
   /** Accepts any server certificate. Default: false. */
   readonly insecureSkipTlsVerify?: boolean | undefined;
-  /** The proxy's http, https or socks5 URL. Default: from HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
+  /**
+   * The proxy's http, https or socks5 URL. It may hold a percent-encoded `user:password@`. The proxy resolves the
+   * server's name. An HTTP or HTTPS proxy must allow CONNECT to an https server's port, and is handed whole requests
+   * for a plain HTTP server. Default: from HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+   */
   readonly proxyUrl?: string | undefined;
   /** Does not ask for compressed responses. Default: false. */
   readonly disableCompression?: boolean | undefined;
@@ -86,7 +111,10 @@ export interface KubeConfigLike {
   getCurrentUser(): object | null;
 }
 
-/** A `Config`, or the `KubeConfig` of `@kubernetes/client-node`. */
+/**
+ * A `Config`, or the `KubeConfig` of `@kubernetes/client-node`. The current context of a `KubeConfig` is read at the
+ * first call.
+ */
 export type ConfigSource = Config | KubeConfigLike;
 
 export type Environment = Readonly<Record<string, string | undefined>>;

@@ -18,7 +18,11 @@ import { checkTrust, type Trust } from "./kubeconfig/untrusted.js";
 export interface LoadConfigOptions extends CallOptions {
   /** The path of the one file to read. Default: KUBECONFIG's files, else ~/.kube/config, else the pod's. */
   readonly kubeconfig?: string | undefined;
-  /** A kubeconfig's content, in place of a file. It may hold only inline values, unless `trust` allows more. */
+  /**
+   * A kubeconfig's content, in place of a file. It may hold only inline values, unless `trust` allows more. Its
+   * namespace is its context's or `default`, and never the Pod's. Errors quote nothing from it but the paths, commands
+   * and names in trusted fields. The server's address is no secret, and appears in errors and metrics.
+   */
   readonly text?: string | undefined;
   /** The unsafe fields that `text` may use, or `true` to treat it as a file of your own. Default: none. */
   readonly trust?: Trust | undefined;
@@ -33,7 +37,22 @@ export interface Surroundings {
   readonly serviceAccountFolder: string;
 }
 
-/** Finds a cluster as kubectl does, except that it never falls back to a default address. */
+/**
+ * Finds a cluster as kubectl does, except that it never falls back to a default address.
+ *
+ * Of several files in KUBECONFIG, missing ones are skipped. The first file to define a cluster, user or context
+ * supplies all of it, and the first to set `current-context` chooses the context. Relative paths start from the file
+ * that holds them. The Pod's account is used if KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are set and a token
+ * is mounted. If the context has no namespace, a Pod uses POD_NAMESPACE or its own.
+ *
+ * Files may be YAML or JSON, in UTF-8 or in UTF-16 with a byte order mark, and are never written. YAML is read as Go
+ * reads it, so quote `no` or `1234` where you mean text. Only the cluster, user and context in use are checked, and a
+ * `ConfigError` gives the place of a mistake.
+ *
+ * Where kubectl would guess, keelson fails: at a context whose cluster is not defined, at an empty CA file, and at a
+ * proxy variable that is not a URL. It never prompts for a login, so a context without credentials is anonymous. It
+ * does not refresh an `oidc` provider's token, since that can use up the refresh token that kubectl has stored.
+ */
 export function loadConfig(options: LoadConfigOptions = {}): Promise<Config> {
   return loadConfigIn({ env: process.env, home: homedir, serviceAccountFolder }, options);
 }

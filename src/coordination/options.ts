@@ -8,13 +8,16 @@ import type { TenureWork } from "../core/tenure.js";
 
 /** What leader election and sharding have in common. */
 export interface LeaseOptions {
-  /** Where the Leases live. Default: the pod's namespace, or that of the kubeconfig's context. */
+  /**
+   * Where the Leases live. If the namespace or a permission is missing, the replica logs that once and carries on when
+   * it is fixed. Default: the pod's namespace, or that of the kubeconfig's context.
+   */
   readonly namespace?: string | undefined;
   /** How long others wait for a silent holder, in milliseconds, rounded up to whole seconds. Default: 15,000. */
   readonly leaseMs?: number | undefined;
   /**
-   * How long a holder goes on without a renewal. It must be less than `leaseMs`, and more than 1.2 times `retryMs`.
-   * Default: 10,000.
+   * How long a holder goes on without a renewal. It must be less than `leaseMs`, and more than 1.2 times `retryMs`. One
+   * Lease request may take half of this time, and at least a second. Default: 10,000.
    */
   readonly renewDeadlineMs?: number | undefined;
   /** The time between renewals, and between tries to acquire, in milliseconds. Default: 2,000. */

@@ -25,7 +25,22 @@ export interface Plan {
 
 const defaultEndpointsPerSlice = 100;
 
-/** Works out the fewest writes that publish a Service's Pods. It does no I/O and changes none of its inputs. */
+/**
+ * Works out the fewest writes that publish a Service's Pods. It does no I/O and changes none of its inputs.
+ *
+ * An endpoint is `serving` while its Pod is Ready. It is `ready` if it is also not `terminating`, and always under
+ * `publishNotReadyAddresses`. It has its Node's zone, and a hostname if the Pod's subdomain is the Service's name. A
+ * named target port is looked up in each Pod's containers and then its sidecars, and Pods that resolve it differently
+ * go in different slices.
+ *
+ * Each IP family has its own slices, or one empty slice if it has no endpoints. The slices' labels mirror the
+ * Service's. New endpoints go into slices that are being written anyway, then into one that has room for them all, and
+ * otherwise into new ones. A slice that would be deleted is reused. A Service that is being deleted gets updates, but
+ * no new slices.
+ *
+ * Hints follow `trafficDistribution`, which may be `PreferClose`, `PreferSameZone` or `PreferSameNode`. The annotation
+ * `service.kubernetes.io/topology-mode: Auto` overrides that, and divides the endpoints among the zones by their CPU.
+ */
 export function planEndpointSlices(options: PlanOptions): Plan {
   checkPlanOptions(options);
   const { service } = options;

@@ -29,8 +29,11 @@ interface Life {
 const mostErrorsKept = 1000;
 
 /**
- * `manager.engine` starts and stops controllers while the manager runs. They share its informers, election and
- * shards.
+ * `manager.engine` starts and stops controllers while the manager runs. They share its informers, election and shards.
+ *
+ * A source or `shouldStart` that throws crashes only its own controller. A source that ends is no crash, and neither is
+ * a failing watch. Controllers with the same kind and options share one watch, which ends with the last of them, but
+ * each has its own indexes.
  */
 export class Engine {
   readonly #wirings: Wirings;
@@ -48,8 +51,11 @@ export class Engine {
   }
 
   /**
-   * Starts a controller and gives its handle at once, while its work waits for election and sync. For a name that
-   * runs, it gives that one's handle.
+   * Starts a controller and gives its handle at once, while its work waits for election and sync. For a name that runs,
+   * it gives that one's handle. If the set-up fails, it throws and leaves nothing running.
+   *
+   * A client or cache that you pass is left open, and the controller still follows this manager's Leases and
+   * `namespace`. After `create`, it throws if it is given another client or cache than `create` was.
    */
   start(controller: Controller, injection: Injection = {}): ControllerHandle {
     const life = this.#lifeFor(controller, injection);

@@ -20,6 +20,13 @@ interface Life {
 /**
  * `manager.handlers` runs plain functions on a kind's objects, which are added and removed at run time. A kind's
  * handlers share one queue.
+ *
+ * A handler's `key` is `namespace/name` or `name`. If it returns an object with the same UID, such as the reply to its
+ * write or a `draft`, the next handler gets that object.
+ *
+ * A throw does not interrupt the chain. The errors are combined under their handlers' names, and the whole chain runs
+ * again after a delay that doubles from 5 ms to 1,000 s. Only retries are delayed. If all errors are conflicts, the
+ * first ten retries are not logged, and if all are a `TerminalError`, there is no retry.
  */
 export class Handlers {
   readonly #wirings: Wirings;
@@ -40,8 +47,11 @@ export class Handlers {
 
   /**
    * Adds a handler to the end of a kind's chain, and runs the chain for every existing object. The object is
-   * `undefined` after a deletion. The signal, like the result, removes this one registration. The kind's watch
-   * ends with its last handler.
+   * `undefined` after a deletion. The signal, like the result, removes this one registration. The kind's watch ends
+   * with its last handler.
+   *
+   * The object is also `undefined` once before the first run for a new object of the same name. Handlers' names may
+   * repeat, and a removal takes effect even in the middle of a chain.
    */
   add<K extends Kind>(
     kind: K,
@@ -76,7 +86,10 @@ export class Handlers {
     return remove;
   }
 
-  /** Runs a kind's chain for one key, whether or not it has an object. */
+  /**
+   * Runs a kind's chain for one key, whether or not it has an object. A key that cannot run yet, because the start, a
+   * handler or a Lease is missing, is kept until it can. The latest 10,000 of each kind are kept.
+   */
   enqueue(
     kind: Kind,
     ref: Ref | string,

@@ -24,11 +24,19 @@ import { Wirings } from "./wirings.js";
 
 const slowNamespaceSeconds = 10;
 
-/** A manager runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. */
+/**
+ * A manager runs controllers, handlers, tasks and servers, and starts and stops them in a safe order. It runs once. It
+ * never exits the process, and after its stop nothing of it keeps the process alive. Without Leases, each controller
+ * begins as soon as its own informers have synced.
+ */
 export class Manager implements AsyncDisposable {
   /** The manager's uncached client. Controllers' reads see its writes. */
   readonly client: Client;
-  /** The manager's cache. Informers that are taken from it are held until the manager starts. */
+  /**
+   * The manager's cache. Informers that are taken from it are held until the manager starts. The start and the tasks
+   * then wait for every namespace of such an informer. One that is taken after `cache.started` has resolved starts by
+   * itself.
+   */
   readonly cache: Cache;
   /** Starts and stops controllers while the manager runs. */
   readonly engine: Engine;
@@ -239,7 +247,11 @@ export class Manager implements AsyncDisposable {
     this.#isStarted = true;
   }
 
-  /** A replica takes no Lease while it is still listing, but one missing CRD must not idle every controller. */
+  /**
+   * A replica takes no Lease while it is still listing, but one missing CRD must not idle every controller. A slow
+   * namespace holds up the Lease for at most `slowNamespaceSeconds`, and the work for 3 s more. After that only its own
+   * objects wait.
+   */
   async #untilSyncedOrStuck(synced: Promise<unknown>): Promise<void> {
     if (!this.#options.leaderElection && !this.#options.sharding) return;
     const isListing = () => this.cache.watchStates.some(({ isSynced, health }) => !isSynced && !health.error);

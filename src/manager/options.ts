@@ -18,7 +18,11 @@ import { telemetryOptionNames, type TelemetryOptions } from "../telemetry/teleme
 export interface ManagerOptions extends TelemetryOptions {
   /** The cluster and the credentials. Default: what `loadConfig()` finds. */
   readonly config?: ConfigSource | undefined;
-  /** Which controllers run: `name`, `-name`, and `*` for all that are on by default. Default: `["*"]`. */
+  /**
+   * Which controllers run: `name`, `-name`, and `*` for all that are on by default. It applies to those given to `add`.
+   * The first item that names a controller decides, wherever `*` stands, and a name that matches none fails the start.
+   * A controller that is off starts no informer. Default: `["*"]`.
+   */
   readonly enabled?: readonly string[] | undefined;
   /** Where the other clusters come from, for controllers that have `fleet` or `runsIn: "fleet"`. Default: none. */
   readonly fleet?: FleetOptions | undefined;
@@ -26,7 +30,11 @@ export interface ManagerOptions extends TelemetryOptions {
   readonly leaderElection?: LeaderElectionOptions | undefined;
   /** Divides the work among all replicas. Default: off. */
   readonly sharding?: ShardingOptions | undefined;
-  /** Where controllers and handlers watch, unless an entry says otherwise. Default: everywhere. */
+  /**
+   * Where controllers and handlers watch, unless an entry says otherwise. Cluster-scoped kinds ignore it. Choosing by
+   * label needs `list` and `watch` on Namespaces. When a namespace loses its label, no cleanup runs and no handler is
+   * told of a deletion. Default: everywhere.
+   */
   readonly namespace?: Namespaces | undefined;
   /** How often every object is reconciled though nothing changed. 0 is never. Default: 10 hours. */
   readonly resyncMs?: number | undefined;
@@ -36,7 +44,10 @@ export interface ManagerOptions extends TelemetryOptions {
   readonly handlerWorkers?: readonly { readonly resource: Kind; readonly workers: number }[] | undefined;
   /** The manager's own limit, in requests a second. Each controller gets a tenth of it, plus one. Default: none. */
   readonly qps?: number | undefined;
-  /** How many requests may exceed `qps` at once. Default: `qps`. */
+  /**
+   * How many requests may exceed `qps` at once. Each controller gets a tenth of it plus one, rounded down, or if it is
+   * not given its own rate, rounded up. Default: `qps`.
+   */
   readonly burst?: number | undefined;
   /** How long a stop waits for runs and tasks before it aborts them. Default: 15,000. */
   readonly drainMs?: number | undefined;

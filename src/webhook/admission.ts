@@ -47,7 +47,20 @@ const optionNames = [
   ...["matchConditions", "failurePolicy", "timeoutMs"],
 ];
 
-/** Describes a webhook that allows a request unless `validate` calls `ctx.deny`. */
+/**
+ * Describes a webhook that allows a request unless `validate` calls `ctx.deny`. Returning an error, `false`, messages
+ * or `{ allowed: false }` counts as a crash.
+ *
+ * For a resource of your own, the object and `ctx.oldObject` have their defaults. An integer above 2^53 reaches any
+ * webhook as a `bigint`, whatever its type says, and goes back with the same digits.
+ *
+ * A validator of the object does not see status writes. One of the `status` subresource should judge only the status,
+ * or an object that breaks a new rule cannot report what is wrong with it.
+ *
+ * If it throws for an update in which the operator changes only finalizers, and throws again for an update that changes
+ * nothing, the request is allowed. The operator is the user of the server's client, or a controller's `serviceAccount`.
+ * keelson learns that user from a SelfSubjectReview, which needs no permission.
+ */
 export function defineValidator<K extends Kind, const Sub extends string | undefined = undefined>(
   options: AdmissionOptions<K, Sub> & {
     /**
@@ -61,7 +74,13 @@ export function defineValidator<K extends Kind, const Sub extends string | undef
   return define("defineValidator", "validate", options, options.validate);
 }
 
-/** Describes a webhook whose `mutate` edits the object in place. It may be called again on its own result. */
+/**
+ * Describes a webhook whose `mutate` edits the object in place. It may be called again on its own result. Fields that
+ * your types do not know stay as they are. Returning an error or `{ allowed: false }` counts as a crash.
+ *
+ * When an update only removes finalizers from a deleted object, the edits are dropped, since they would make that an
+ * ordinary update. The mutator can still put back a finalizer that somebody other than the operator removed.
+ */
 export function defineMutator<K extends Kind, const Sub extends string | undefined = undefined>(
   options: AdmissionOptions<K, Sub, "CREATE" | "UPDATE"> & {
     /**

@@ -44,7 +44,18 @@ const drainMs = 5000;
 /** Longer than the API server's 90 s, so that we never close a connection that it is about to use. */
 const keepAliveMs = 120_000;
 
-/** Serves webhooks over HTTPS. Give it to `manager.add`, or call `listen` and `close` yourself. */
+/**
+ * Serves webhooks over HTTPS. Give it to `manager.add`, or call `listen` and `close` yourself.
+ *
+ * Self-issued certificates need `get`, `list`, `watch` and `patch` on the Secret, the webhook configurations and the
+ * converters' CRDs, and `create` on the Secret. `resourceNames` can limit all of these. If the Secret holds somebody
+ * else's data, the start fails and the data stays. Adding a host replaces the certificate. One that is not valid yet,
+ * because a clock was ahead, is replaced without the usual five minutes' wait.
+ *
+ * A CA that somebody removes is put back. The log reports a failure to inject it, and a configuration or CRD that is
+ * missing or names a Service for which the certificate is not made. With certificate files, a bad pair is logged while
+ * the last good one stays in use.
+ */
 export function webhookServer(options: WebhookServerOptions): WebhookServer {
   checkServerOptions(options);
   return new WebhookServer(options);
@@ -102,9 +113,13 @@ export class WebhookServer implements AsyncDisposable {
   }
 
   /**
-   * For tests and development: has a cluster on this machine call the server at its loopback URL, and installs
-   * the converters' CRDs. It waits for `listen`, and resolves once the calls come. `close` removes the
-   * configurations, and leaves the CRDs.
+   * For tests and development: has a cluster on this machine call the server at its loopback URL, and installs the
+   * converters' CRDs. It waits for `listen`, and resolves once the calls come. `close` removes the configurations, and
+   * leaves the CRDs.
+   *
+   * Call it together with `manager.start()`, in one `Promise.all`, since a controller may be waiting for one of those
+   * CRDs. On a shared cluster, pass `name` and `namespace` to keep tests apart. It finds out that the calls come with
+   * dry runs of a ConfigMap.
    */
   async register(options: RegisterOptions = {}): Promise<void> {
     checkOptions("webhookServer.register", options, ["client", "name", "namespace", "signal"]);

@@ -51,7 +51,13 @@ export class Webhook {
     this.respond = respond;
   }
 
-  /** Answers one review. Bad input and crashes become refusals, never rejections. */
+  /**
+   * Answers one review. Bad input and crashes become refusals, never rejections. An admission review always gets HTTP
+   * 200, and its refusal has the code 403 for a denial, 400 if it is malformed or for another kind, 413 if it is too
+   * large, 429 if too many large ones are in flight, and 500 for a crash. A conversion gets 400, 413 and 429 as its
+   * HTTP status, and `Failure` for a crash. For a crash on a Secret, the log has the error's class and stack, but not
+   * its message.
+   */
   readonly handle = async (request: Request, options: HandleOptions = {}): Promise<Response> => {
     checkOptions(`Webhook "${this.name}": handle`, options, ["client", "log"]);
     const { client, log = client?.env.logger ?? defaultLogger() } = options;

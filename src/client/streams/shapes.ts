@@ -8,7 +8,10 @@ interface ContainerOptions extends CallOptions {
 
 /** The options of `client.exec`. */
 export interface ExecOptions extends ContainerOptions {
-  /** The command's whole input, which is then ended. Default: it has none. */
+  /**
+   * The command's whole input, which is then ended. It needs Kubernetes 1.30, since an older server cannot end the
+   * input, and the call is refused there before the command starts. Default: it has none.
+   */
   readonly stdin?: string | Uint8Array | undefined;
   /** The most that stdout and stderr may hold together. Past it, the call throws a RangeError. Default: 16 MiB. */
   readonly maxOutputBytes?: number | undefined;
@@ -26,7 +29,9 @@ export interface ExecResult {
 
 /** The options of `client.spawn` and `client.attach`. */
 export interface ProcessOptions extends ContainerOptions {
-  /** Opens the process's input. Default: false. */
+  /**
+   * Opens the process's input. It needs Kubernetes 1.30. Default: false.
+   */
   readonly stdin?: boolean | undefined;
   /** Gives the process a terminal, whose output all comes on `stdout`. Default: false. */
   readonly tty?: boolean | undefined;
@@ -34,7 +39,11 @@ export interface ProcessOptions extends ContainerOptions {
 
 /** A process in a container. If the connection fails, so do `exitCode` and all three streams. */
 export interface PodProcess extends AsyncDisposable {
-  /** The process's input, which needs the option `stdin: true`. Ending it ends that input. */
+  /**
+   * The process's input, which needs the option `stdin: true`. Ending it ends that input. If you destroy it, or the
+   * source that you pipe to it with `pipeline` fails, the connection is closed. If the process exits before you have
+   * ended it, this stream fails and `exitCode` resolves as usual.
+   */
   readonly stdin: Writable;
   /**
    * The process's standard output, as bytes. An output that nobody has begun to read keeps 1 MiB. Five seconds after

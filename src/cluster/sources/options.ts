@@ -50,8 +50,9 @@ export interface FleetSources {
   /** Each matching Secret is a cluster, with that Secret's name, namespace and labels. */
   readonly secrets?: SecretsOptions | undefined;
   /**
-   * Each of Cluster API's Cluster objects is a cluster, once its control plane is initialized. Its kubeconfig is in
-   * the Secret `NAME-kubeconfig`.
+   * Each of Cluster API's Cluster objects is a cluster, once its control plane is initialized. Its kubeconfig is in the
+   * Secret `NAME-kubeconfig`. `ctx.clusters` throws until Cluster API is installed. After a restart, a Cluster whose
+   * status no longer says that it is initialized counts as having left.
    */
   readonly clusterApi?: ClusterApiOptions | undefined;
   /**

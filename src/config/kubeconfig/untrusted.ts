@@ -8,11 +8,15 @@ import type { ContextEntries } from "./context.js";
 /**
  * The unsafe fields that a kubeconfig may use, or `true` for all. Trust one only if its author may do what it allows.
  *
- * `exec` runs any program as your process, and `auth-provider` names a login plugin. `tokenFile`,
- * `client-certificate` and `client-key` can present your own credentials to any server, and `certificate-authority`
- * opens any file. `proxy-url` chooses a proxy for your process, and `insecure-skip-tls-verify` lets any server pass
- * for the cluster. `as` covers all impersonation. `http` allows a plain HTTP server, and so reaches services that
- * trust your process for where it runs.
+ * `exec` runs any program as your process, and `auth-provider` names a login plugin. `tokenFile`, `client-certificate`
+ * and `client-key` can present your own credentials to any server, and `certificate-authority` opens any file.
+ * `proxy-url` chooses a proxy for your process, and `insecure-skip-tls-verify` lets any server pass for the cluster.
+ * `as` covers all impersonation. `http` allows a plain HTTP server, and so reaches services that trust your process for
+ * where it runs.
+ *
+ * Relative paths in trusted fields start from the working directory. Unless this is `true`, the text may have 256 KiB,
+ * 200 levels, and 10,000 each of YAML tokens, values and backslashes. Its `server` may have 2,048 characters, and its
+ * client key 8 KiB of RSA, ECDSA or Ed25519.
  */
 export type Trust =
   | boolean

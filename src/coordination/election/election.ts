@@ -3,7 +3,14 @@ import { openSetting } from "../lease/setting.js";
 import { checkLeaseOptions, leaseOptionNames, type Coordination, type LeaseOptions } from "../options.js";
 import { Campaign } from "./campaign.js";
 
-/** The options of leader election, with which one replica works at a time. */
+/**
+ * The options of leader election, with which one replica works at a time. It needs `get`, `create` and `update` on the
+ * Lease. In each `retryMs` the leader sends one update, and a standby one get.
+ *
+ * After a release, a standby leads within 1.2 times `retryMs`. If somebody changes the holder, the leader stops at its
+ * next renewal. If somebody deletes the Lease, the leader creates it again, and standbys that had seen it wait for
+ * `leaseMs`.
+ */
 export interface LeaderElectionOptions extends LeaseOptions {
   /** The Lease's name. Of the replicas that share it, one leads. */
   readonly name: string;
