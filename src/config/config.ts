@@ -54,8 +54,8 @@ export interface User {
   /**
    * A credential plugin, as in a kubeconfig. It is not run if there is a token, a password or a client certificate. It
    * may return a token, a client certificate or both, which are kept until they expire or meet a 401. Waiting calls
-   * share one run of it, which is killed if they all abort. A run may take 2 minutes, or 10 with a terminal, regardless
-   * of `timeoutMs`, and writes to this process's standard error.
+   * share one process, which is killed if they all abort. The plugin may take 2 minutes, or 10 with a terminal,
+   * regardless of `timeoutMs`, and writes to your standard error.
    */
   readonly exec?: ExecPlugin | undefined;
   /** Whom to act as, once authenticated. Default: nobody else. */
@@ -81,7 +81,7 @@ export interface Config {
    */
   readonly namespace: string;
   /**
-   * The authorities to trust, as PEM text. An intermediate needs no root.  Default: those that Node trusts, and from
+   * The authorities to trust, as PEM text. An intermediate needs no root. Default: those that Node trusts, and from
    * Node 22.15 the system's too.
    */
   readonly ca?: string | undefined;

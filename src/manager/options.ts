@@ -45,8 +45,8 @@ export interface ManagerOptions extends TelemetryOptions {
   /** The manager's own limit, in requests a second. Each controller gets a tenth of it, plus one. Default: none. */
   readonly qps?: number | undefined;
   /**
-   * How many requests may exceed `qps` at once. Each controller gets a tenth of it plus one, rounded down, or if it is
-   * not given its own rate, rounded up. Default: `qps`.
+   * How many requests may exceed `qps` at once. Each controller gets a tenth of it plus one, rounded down. Without
+   * this option, a controller's burst is its own rate, rounded up. Default: `qps`.
    */
   readonly burst?: number | undefined;
   /** How long a stop waits for runs and tasks before it aborts them. Default: 15,000. */
