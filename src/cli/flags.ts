@@ -98,7 +98,7 @@ export function replicaFlags(command: Command): void {
     .optionsGroup("Replicas:")
     .option("--leader-election", "let one replica work at a time")
     .option("--no-leader-election", "work without holding a Lease")
-    .option("--shards <count>", "divide the work among replicas, in this many parts", wholeNumber(1, 1024))
+    .option("--shards <count>", "divide the work among replicas, in 1 to 1,024 parts", wholeNumber(1, 1024))
     .addOption(
       new Option("--shard-by <what>", "what is divided (default: key)").choices([
         "key",
@@ -110,7 +110,7 @@ export function replicaFlags(command: Command): void {
 
 export function portFlags(command: Command): void {
   command
-    .optionsGroup("Ports (each is off unless given):")
+    .optionsGroup("Ports (each is off unless given, and 0 takes a free one):")
     .option("--metrics-port <port>", "serve /metrics", port)
     .option("--metrics-secure", "serve it over HTTPS, to those whom the API server allows")
     .option(

@@ -5,19 +5,31 @@ import { checkFunction, checkOptions } from "../core/options.js";
 export interface Address {
   /** The port to listen on. With 0 a free one is picked, which `manager.urls` tells. */
   readonly port: number;
-  /** The address to listen on. In a Pod, give `"0.0.0.0"`. Default: `"127.0.0.1"`. */
+  /**
+   * The address to listen on. In a Pod, give `"0.0.0.0"`, or `"::"` to cover IPv6 too. Default: `"127.0.0.1"`.
+   */
   readonly host?: string | undefined;
 }
 
 /**
  * A check for /healthz or /readyz. It fails by throwing, by returning `false`, or by taking longer than 5 seconds,
- * when its signal aborts.
+ * when its signal aborts. Its error goes to the log, and never into the answer.
  */
 export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown;
 
-/** Where and how the manager serves /metrics. */
+/**
+ * Where and how the manager serves /metrics.
+ *
+ * With `secure`, `health` needs a port of its own, and PEM files are read again every 10 s. An allowed token is
+ * remembered for 60 s, and an unknown one (401) or a forbidden one (403) for 5 s. Up to 256 allowed and 256 refused
+ * tokens are kept, as hashes. The answer is 429 while 16 other tokens are being checked, and 503 if the check fails or
+ * takes over 8 s. The log then says why, once in 30 s.
+ */
 export interface MetricsOptions extends Address {
-  /** Your own metrics in Prometheus's text format, served with keelson's. Default: none. */
+  /**
+   * Your own metrics in Prometheus's text format, served with keelson's, such as `() => register.metrics()`. Where a
+   * name is in both, yours is served. Default: none.
+   */
   readonly extra?: (() => string | Promise<string>) | undefined;
   /**
    * Serves HTTPS, and only to bearer tokens that the API server allows to get `/metrics`. With `true` the certificate
@@ -26,7 +38,15 @@ export interface MetricsOptions extends Address {
   readonly secure?: boolean | { readonly certFile: string; readonly keyFile: string } | undefined;
 }
 
-/** Where the manager serves /healthz and /readyz, and what they check. */
+/**
+ * Where the manager serves /healthz and /readyz, and what they check.
+ *
+ * The built-in checks are `ping`, `started`, `shutdown`, `watches`, `fleet`, `leases` and `shards`. Only `ping` counts
+ * for /healthz. `started`, `shutdown` and `watches` count for /readyz too, but `watches` only warns where there are
+ * webhooks. `fleet` warns of members that are unreachable or misconfigured or have a failing watch, and of sources
+ * that have yet to list. `shards` warns when membership is not renewed. A check that warns fails only when it is
+ * requested alone, and names up to 20 watches or members.
+ */
 export interface HealthOptions extends Address {
   /** More checks for /healthz, by name. Failing one gets the Pod restarted. Default: none. */
   readonly live?: Readonly<Record<string, HealthCheck>> | undefined;
@@ -40,7 +60,9 @@ export interface TelemetryOptions {
   /** Serves /healthz and /readyz. It may have the same port as `metrics`. Default: off. */
   readonly health?: HealthOptions | undefined;
   /**
-   * Serves the inspector, on loopback only, and keeps the history that it shows. Default: off.
+   * Serves the inspector, on loopback only, and keeps the history that it shows. That is 20 runs for each object, 25
+   * causes, reads and writes for each run, and about 16 million characters in all. It answers only GET and HEAD, and
+   * only as `localhost`, `127.0.0.1` or `[::1]`, so other web pages cannot read it. Default: off.
    * @shown { port: number }
    */
   readonly inspector?: Pick<Address, "port"> | undefined;

@@ -30,9 +30,9 @@ describe("arguments", () => {
     expect(await keelson(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
   });
 
-  test.for(commands)("the manual has every flag of %s", async (command) => {
+  test.for(commands)("the reference has every flag of %s", async (command) => {
     const { stdout } = await keelson([command, "--help"]);
-    const manual = await readFile(join(root, "docs/cli.md"), "utf8");
+    const manual = await readFile(join(root, "docs/reference/command.md"), "utf8");
     const flagsIn = (text) => text.match(/--[a-z][a-z-]*/g);
     expect(flagsIn(manual)).toEqual(expect.arrayContaining(flagsIn(stdout)));
   });

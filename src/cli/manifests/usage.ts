@@ -10,8 +10,18 @@ export function manifestsCommand(program: Command): void {
     .summary("print the YAML that deploys an operator, or write its Helm chart")
     .description(
       "Prints CRDs, ServiceAccounts, RBAC, a Deployment and webhook configurations for kubectl apply " +
-        "--server-side, or writes them as a Helm chart or a Kustomize base. It contacts " +
-        "no cluster. Replicas elect a leader unless they are sharded, and live in NAME-system unless -n is given.",
+        "--server-side, or writes them as a Helm chart or a Kustomize base. It contacts no cluster, and the " +
+        "same input gives the same bytes. Replicas elect a leader unless they are sharded. They live in a new " +
+        "namespace NAME-system, unless -n names one that exists. With no Lease, the one Pod is stopped before " +
+        "its replacement starts.\n\n" +
+        "The Deployment meets the restricted Pod Security Standard, requests 100m of CPU and 128 MiB, and " +
+        "sets no limits. The image's entry point must be keelson run. Metrics are on port 8080 and probes on " +
+        "8081, at the Pod's address, so kubectl port-forward needs --host changed to 0.0.0.0. With webhooks, " +
+        "a deleted Pod goes on answering for 5 s, which needs Kubernetes 1.30.\n\n" +
+        "A chart names its objects and Leases RELEASE-NAME, or RELEASE if that contains the operator's name. " +
+        "A name that is over 40 characters long, has a dot or starts with a digit is shortened and gets a " +
+        "hash. A Lease that managerOptions names keeps that name. For a chart, -n without -A makes " +
+        "rbac.namespaced the default.",
     )
     .addOption(
       new Option("--format <format>", "what to make (default: yaml)").choices(["yaml", "helm", "kustomize"]),

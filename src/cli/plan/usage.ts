@@ -9,8 +9,22 @@ export function planCommand(program: Command): void {
     .command("plan")
     .summary("show what this build would change in a cluster")
     .description(
-      "Runs an operator once over the cluster that --kubeconfig or --context names, with every write a dry run. " +
-        "It also compares its CRDs with the installed ones, and finds what it would abandon.",
+      "Runs an operator once over the cluster that --kubeconfig or --context names, with every write a dry " +
+        "run. It also compares its CRDs with the installed ones, and finds what it would abandon.\n\n" +
+        "The class restart covers a new Pod template of a Deployment, StatefulSet or DaemonSet, a workload " +
+        "that is replaced with its Pods, and a Pod that is deleted or gets another image. The class delete " +
+        "covers an object that is pruned, deleted or replaced, and an external that is deleted. The class " +
+        "breaking covers a CRD change that can break objects or clients, an object that breaks the new " +
+        "schema, a run that fails, and whatever is abandoned.\n\n" +
+        "The exit code is 3 if --fail-on finds a change. Otherwise it is 1 if something could not be checked, " +
+        "or if --fail-on names restart or delete and no controller ran.\n\n" +
+        "With --file, each object's spec or data replaces the live one's, and its labels and annotations are " +
+        "added. Write it in the API version that the controllers declare. Its namespace defaults to that of " +
+        "-n, or else the context's.\n\n" +
+        "The JSON is { findings, unforeseen, unchecked }. Each is a list of groups, which have type, classes, " +
+        "summary, objects and sample. A sample has a message, or a diff of { path, before, after }. A " +
+        "finding's type is create, update, replace, delete, external, crd, schema, failure or abandoned. " +
+        "Summaries and messages are for people, and may change.",
     )
     .option(
       "--fail-on <classes>",

@@ -1,6 +1,13 @@
 // What the inspector's server sends to its page and to `keelson why`. Ages are in milliseconds before now.
 
-/** In the order in which objects are listed. */
+/**
+ * In the order in which objects are listed.
+ *
+ * A `failing` object's last run threw or timed out, or it keeps meeting conflicts, or its present run has outlived
+ * `timeoutMs`. An `unready` one has runs that succeed, but a `Ready` condition that is not true. A `pending` one has
+ * no run on record, because it waits for a worker, a filter skips it, or its history has made room for others. One
+ * that is `elsewhere` is another replica's, or its caches have yet to sync, or its cluster is unreachable.
+ */
 export const states = [
   "failing",
   "looping",

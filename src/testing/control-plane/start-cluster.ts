@@ -60,13 +60,24 @@ export interface Cluster extends AsyncDisposable {
   readonly kubernetesControllers?: readonly string[] | undefined;
   /** @internal Absent where the cluster was only joined. */
   readonly controlPlane?: ControlPlane;
-  /** Creates or updates CRDs, and resolves once their kinds can be used. Garbage collection covers them too. */
+  /**
+   * Creates or updates CRDs, and resolves once their kinds can be used. Garbage collection covers them too. Kubernetes
+   * would hold each create for 2 s during a CRD's first 5 s, and look for new kinds to collect only every 30 s. This
+   * avoids both waits, and restarts kube-controller-manager for a new or changed CRD.
+   */
   install(crds: CrdSource | readonly CrdSource[], options?: CallOptions): Promise<void>;
   /** Ends the processes and deletes their data. */
   stop(): Promise<void>;
 }
 
-/** Starts a control plane on loopback, installing its binaries first if none are found. */
+/**
+ * Starts a control plane on loopback, installing its binaries first if none are found.
+ *
+ * etcd listens on a socket that only you can reach. kube-apiserver has RBAC and a random administrator's token. Its
+ * ServiceAccount admission plugin is off, so a Pod can be made straight after its namespace. The processes end with
+ * yours, even after SIGKILL, but Ctrl-C does not reach them, so an operator can still drain. If one fails to start,
+ * the error shows the end of its log.
+ */
 export function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
   return startOwnCluster(options);
 }

@@ -58,7 +58,25 @@ export class ExplorationError extends Error {
 const ownOptions = ["scenario", "outside", "normalize", "only", "concurrency", "onProgress"];
 const mostFailuresShown = 3;
 
-/** Runs a scenario cleanly, and then once for each fault. It rejects unless all end in the same state, and quiet. */
+/**
+ * Runs a scenario cleanly, and then once for each fault. It rejects unless all end in the same state, and one more
+ * reconcile of everything changes nothing. It starts no more cases after one has failed, and the operator logs nothing
+ * unless you give a `logger`.
+ *
+ * It compares the objects that the scenario or the operator wrote, and the others of their kinds in the namespace. It
+ * ignores UIDs, versions, generations, timestamps, generated names, cluster IPs, node ports and the namespace,
+ * wherever they were copied to. A reference to the wrong object, and an `observedGeneration` that is behind, still
+ * count. It also ignores Events, Leases, the status and children of the `apps` and `batch` kinds, and values that
+ * differ between two clean runs. Reports hide a Secret's data and annotations, and any copy of a value of four or more
+ * characters.
+ *
+ * A case is skipped if its write is never made, or if the scenario throws while the operator is held back. A scenario
+ * that polls for the operator's work holds up a `lag` case for 10 s or more, and an `unseen` or `down` case until it
+ * gives up. With `members`, the cases `unseen` and `edited` cover all clusters at once.
+ *
+ * After each case, the objects that it made outside its namespace are deleted, except Namespaces. If the operator
+ * watches beyond that namespace, the objects inside it are deleted too.
+ */
 export async function explore<Member extends string = string>(
   options: ExploreOptions<Member>,
 ): Promise<Exploration> {

@@ -6,7 +6,14 @@ type Answer<Result> = Result | undefined | Promise<Result | undefined>;
 
 /**
  * The functions with which a test answers in place of a Pod's containers. Each handler may be async. One that throws,
- * or that is needed and missing, fails the test.
+ * or that is needed and missing, fails the test. `settle` and `stop` do not wait for a handler to return. An
+ * exploration's sandboxes share the handlers, so keep their state by `pod.namespace`.
+ *
+ * The sandbox gets a Node in the home cluster with the name of its namespace, which is deleted with its Pods at the
+ * stop. `runPods` and `finishJobs` bind Pods to that Node, and so does `nodeName`. The API server refuses exec and
+ * port forwarding for a Pod that has no Node. The taint `keelson.dev/sandbox` keeps DaemonSets off the Node, so only
+ * one that tolerates every taint needs a cluster of its own. The kubelet listens on loopback, asks for no credentials,
+ * and answers whatever the state of the container is.
  */
 export interface KubeletHandlers {
   /**
@@ -66,7 +73,9 @@ export interface ProcessResult {
   /** The same for standard error. */
   readonly stderr?: string | Uint8Array | undefined;
   /**
-   * The exit code, from 0 to 255. `null` closes the connection with no status, as a node that dies does. Default: 0.
+   * The exit code, from 0 to 255. `null` closes the connection with no status, as a node that dies does. The caller
+   * then gets a `ConnectionError`, but the API server reports a success to a caller that sends input, so use the relay
+   * to break such an exec. Default: 0.
    */
   readonly exitCode?: number | null | undefined;
   /** Why the process could not be run, such as "executable file not found". It replaces the exit code. */
@@ -88,7 +97,10 @@ export type LogLine = string | { readonly time: Date; readonly text: string };
 export interface ContainerLog {
   /** What has been logged so far. A line with no time dates from the sandbox's start. Default: none. */
   readonly lines?: readonly LogLine[] | undefined;
-  /** What a caller that follows gets next. Its end ends the stream. Default: silence until the Pod ends. */
+  /**
+   * What a caller that follows gets next. Its end ends the stream. `client.logs` then calls the handler again while
+   * the container runs, so give these lines fixed times, or they are repeated. Default: silence until the Pod ends.
+   */
   readonly later?: AsyncIterable<LogLine> | undefined;
 }
 
@@ -96,7 +108,10 @@ export interface ContainerLog {
 export interface PortForwardRequest extends PodRequest {
   /** The Pod's port. */
   readonly port: number;
-  /** One connection, which outlives the handler. Destroy it with an error to give the caller that error. */
+  /**
+   * One connection, which outlives the handler. Destroy it with an error to give the caller that error.
+   * `server.emit("connection", socket)` hands it to a Node server.
+   */
   readonly socket: Duplex;
 }
 

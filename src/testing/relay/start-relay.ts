@@ -32,7 +32,13 @@ export interface RelayOptions {
   readonly swap?: NameSwap | undefined;
 }
 
-/** Starts a relay on loopback in front of the cluster that `config` names. */
+/**
+ * Starts a relay on loopback in front of the cluster that `config` names. Give the relay's `config` to the operator,
+ * and call `stop` afterwards.
+ *
+ * The relay uses TLS. Its `config` holds a random token that stands for the identity in the given one. Any other
+ * token, such as a service account's, goes to the server unchanged, and a caller with none is anonymous.
+ */
 export async function startRelay(config: Config, options: RelayOptions = {}): Promise<Relay> {
   checkOptions("startRelay", options, ["http2", "clock", "kubeconfigPath", "swap"]);
   // Without this check, a missing config would mean whichever cluster the user's own kubeconfig names.

@@ -21,13 +21,20 @@ export interface SandboxOptions<Member extends string = string> {
    * @shown (Controller | Task | Server)[] | (({ manager, namespace }) => (Controller | Task | Server)[])
    */
   readonly controllers?: Controllers | undefined;
-  /** Validators and mutators. They review the namespaces that the manager watches, even while it is down. Default: none. */
+  /**
+   * Validators and mutators. They review the namespaces that the manager watches in the home cluster, even while it is
+   * down. Their `ctx.client` is the sandbox's `client`. Default: none.
+   */
   readonly webhooks?: readonly Webhook[] | undefined;
   /** Gives the sandbox a Node, whose exec, attach, logs and forwarded ports these answer. Default: no Node. */
   readonly kubelet?: KubeletHandlers | undefined;
   /**
    * Runs the operator with only the RBAC that `keelson manifests` would generate, and fails the test if it asks for
    * more. `permissions` stands for the export of that name. Default: false, so it runs as an administrator.
+   *
+   * The next `settle`, or else `stop`, reports a refusal. A `controllers` function is called once more, on a manager
+   * that never starts, to see what it declares. Webhooks still act as the administrator. Roles in other namespaces are
+   * removed at the stop, but a namespace that was made for one stays.
    */
   readonly rbac?: boolean | { readonly permissions?: readonly Permission[] | undefined } | undefined;
   /** CRDs to install first. Resources that controllers declare need no mention. Default: none. */

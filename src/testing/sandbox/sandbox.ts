@@ -26,7 +26,11 @@ import { type Manner, settle, type SettleOptions } from "./settle.js";
 import { type ClusterSite, openSite, type Site } from "./site.js";
 import { serveWebhooks } from "./webhooks.js";
 
-/** Runs controllers in a new namespace of a real cluster, and resolves once they are at work. */
+/**
+ * Runs controllers in a new namespace of a real cluster, and resolves once they are at work. It installs the resources
+ * that the controllers declare, and does so again when a schema has changed, unless a test has installed its own form
+ * of that CRD.
+ */
 export function startSandbox<Member extends string = string>(
   options: SandboxOptions<Member> = {},
 ): Promise<Sandbox<Member>> {
@@ -41,7 +45,7 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
   readonly cluster: Cluster;
   /**
    * An administrator's client, for the test's own calls. No fault touches it, and its default namespace is the
-   * sandbox's.
+   * sandbox's. Its `list` covers all namespaces unless it is given one.
    */
   readonly client: Client;
   /** The relay through which all the operator's requests go. */
@@ -135,20 +139,47 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
   }
 
   /**
-   * Resolves when the caches equal the server, no key is queued, running or failing, and garbage collection and the
-   * workload controllers have done their part. Otherwise it rejects with what is busy. Timers do not count.
+   * Waits until nothing is left to do. Every cache then equals the server, no key is queued, running, failing or
+   * waiting out a `delayMs`, and the operator's Events are written. Timers from `requeueAfter`, tasks and sources do
+   * not count.
+   *
+   * It also waits for Kubernetes. The garbage collector has dealt with the kinds that were written in the namespace.
+   * Deployments, ReplicaSets, StatefulSets and Jobs have gone as far as their Pods allow. New CRDs are established.
+   * Deleted CRDs, unused claims and Pods on the sandbox's Node have gone.
+   *
+   * It rejects with the reasons when it finds a loop, at `timeoutMs`, or when a key that has failed 9 times in a row
+   * fails a last try. That try skips the backoff, and comes once nothing else is running.
+   *
+   * In a fleet it waits for the same in each member cluster, and until the operator knows which clusters it has and
+   * can reach. It does not wait for work in a cluster that is unreachable or lacks a controller's kind, nor for the
+   * next poll for an `optional` kind. Nor does it wait for a key whose run ended because a cluster is unreachable, or
+   * has left under `whenLeft: "wait"`, unless your code threw an error of its own in that run.
    */
   async settle(options: SettleOptions = {}): Promise<void> {
     checkSettleOptions("settle", options);
     await this.#step(() => this.#wait(options), true);
   }
 
-  /** Settles, and meanwhile marks each Pending Pod in the namespace as running and ready, so rollouts finish. */
+  /**
+   * Settles, and meanwhile marks each Pending Pod in the namespace as running and ready, so rollouts finish. Later
+   * Pods stay Pending. It covers every member cluster too.
+   */
   runPods(options: SettleOptions = {}): Promise<void> {
     return this.#runPods(this.sites, options);
   }
 
-  /** Settles, ends the Pods of the Jobs that are then running until those finish, and settles. Later Jobs stay. */
+  /**
+   * Settles, ends the Pods of the Jobs that are then running in the home cluster until those Jobs finish, and settles
+   * again. A Job that the operator makes in response stays running until the next call.
+   *
+   * Each round of Pods takes about a second, and a Job with the default `backoffLimit` needs seven rounds to fail. The
+   * Pods are dated an hour back, which spares the test the backoff between retries. After any other failure, such as a
+   * deleted Pod, the backoff is 10 s or more, and `settle` does not wait for it.
+   *
+   * It rejects with the reason if a Job cannot make Pods, and passes over a Job that another controller manages.
+   * Neither holds up `settle`. Once an obstacle has gone, only this method waits for the Job controller's next
+   * attempt.
+   */
   async finishJobs(options: FinishJobsOptions = {}): Promise<void> {
     checkFinishJobsOptions(options);
     const { hasControllerManager, kubernetesControllers } = this.cluster;
@@ -164,7 +195,14 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
     }, false);
   }
 
-  /** Settles, and meanwhile binds each claim in the namespace, or grows it to the size that it now asks for. */
+  /**
+   * Settles, and meanwhile binds each claim in the namespace, or grows it to the size that it now asks for. It covers
+   * every member cluster too. `status.capacity` keeps the old size until the next call, so a test can look at a resize
+   * that is under way.
+   *
+   * A claim that names no StorageClass gets `keelson-sandbox`. A class that does not exist is made, allows expansion,
+   * and stays in the cluster. To test a refused resize, create the class yourself first. No PersistentVolume is made.
+   */
   async bindClaims(options: SettleOptions = {}): Promise<void> {
     checkSettleOptions("bindClaims", options);
     const act = () =>
@@ -174,7 +212,8 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
 
   /**
    * Brings every key's timer this much closer, and settles. Each fires at most once. `Date` is unchanged, but the
-   * operator's date moves too if `setDate` has set it.
+   * operator's date moves too if `setDate` has set it. A timer with `jitter` can be later than the delay that was
+   * asked for, so advance by the longest that it can be.
    */
   async advance(ms: number, options: SettleOptions = {}): Promise<void> {
     checkNumber("advance", "ms", Number.isFinite(ms) ? ms : NaN);
@@ -185,7 +224,9 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
 
   /**
    * Sets the date that `ctx.now()` gives, brings timers closer by a jump forward, and settles. The date then stands
-   * still until this or `advance` moves it. `Date` and the server's clock are unchanged.
+   * still until this or `advance` moves it. `Date` and the server's clock are unchanged. The times that the operator
+   * writes in conditions and Events follow this date, also after a restart, but the timing of Leases does not. A move
+   * back leaves timers alone.
    */
   async setDate(date: Date, options: SettleOptions = {}): Promise<void> {
     const time = date instanceof Date ? date.getTime() : NaN;
@@ -195,7 +236,10 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
     await this.#jump(() => this.#calendar.set(time), { ...options, awaits: isImminent });
   }
 
-  /** Kills the operator without a drain, starts another, and settles. */
+  /**
+   * Kills the operator without a drain, starts another, and settles. Webhooks stay up, and member clusters keep their
+   * faults.
+   */
   async restart(options: SettleOptions = {}): Promise<void> {
     checkSettleOptions("restart", options);
     await this.#step(() => {
@@ -205,7 +249,9 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
   }
 
   /**
-   * Gives the operator's writes since the last call, like `"apply Deployment shop"`. Events and Leases are left out.
+   * Gives the operator's writes since the last call, like `"apply Deployment shop"`. Events and Leases are left out. A
+   * write that the server refused ends in ` (refused)`, and one in a member cluster has ` in east` after the object's
+   * name.
    */
   takeWrites(): string[] {
     return this.journal.lines.splice(0);

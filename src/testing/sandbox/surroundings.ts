@@ -17,7 +17,19 @@ export function actingAs(config: Config, identity: OperatorIdentity | undefined)
   return identity ? { ...config, user: { ...config.user, impersonate: { user: identity.user } } } : config;
 }
 
-/** The options of one cluster in a sandbox's `members`. */
+/**
+ * The options of one cluster in a sandbox's `members`.
+ *
+ * A member without a `cluster` is a second namespace on the sandbox's control plane. That namespace has another name
+ * on the server, and the member's relay translates between the two names. So the namespace, and every object with its
+ * name in its own, is separate in each member. CRDs, other namespaces and other cluster-scoped objects are shared, and
+ * `kube-system` has the same UID everywhere. The real name shows inside a service account's token, in what a webhook
+ * receives, and through the sandbox's `cluster.client`. If the operator depends on any of that, give each member a
+ * `cluster`, and start those once for a file.
+ *
+ * A member is unreachable during its relay's `blackHole`, and during a fault without `when` or `times` that fails or
+ * holds every request. The sandbox shortens the probe's waits, and leaves the controllers' timers alone.
+ */
 export interface SandboxMemberOptions {
   /** What `ctx.clusters` selects by. Default: none. */
   readonly labels?: StringMap | undefined;
