@@ -5,12 +5,21 @@
  * An object past the limit still exists, so it must neither vanish from a cache nor pass for a smaller one. It is
  * kept down to the limit, and each field below that is a getter which throws an error that names the object. So
  * its identity, finalizers and ordinary fields work as ever, and no walk can go deeper or end in a wrong result.
+ *
+ * The informer logs one warning for such an object. What else happens depends on where it turns up:
+ *
+ * - In a controller's `for` or a handler chain, it is not reconciled and gets a Warning Event, and `Stalled` too if its
+ *   kind is from `defineResource`. Once it is deleted, `cleanup` runs and its finalizer is removed.
+ * - `ctx.get` throws a `TerminalError`, and the run is repeated when the object changes.
+ * - `ctx.list`, `ctx.owned` and informers include it, so that nothing is pruned for its absence.
+ * - `ctx.apply` is sent, because it may mend the object, and throws if the object is still too deep.
+ * - The client returns it whole, and a `transform` sees it whole.
  */
 import { isDictionary } from "./json.js";
 import type { KubeObject, StoredMeta } from "./object.js";
 import { keyOf } from "./refs.js";
 
-/** The most levels of maps and lists, of which the object itself is the first. */
+/** The most levels of maps and lists, of which the object itself is the first. Real objects have a few dozen. */
 export const maxNesting = 1024;
 
 /** How much of the way to a value an error shows. The keys are the user's text, and may be of any length. */

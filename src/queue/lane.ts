@@ -8,7 +8,10 @@ export function namespaceOf(key: string): string {
 /** A line of up to this many keys is short. That is more than a tenant's everyday changes, and far less than a flood. */
 const shortLine = 32;
 
-/** The waiting keys of one priority. Each namespace has a line of its own, and the lines take turns. */
+/**
+ * The waiting keys of one priority. Each namespace has a line of its own, and the lines take turns. Turns are counted in
+ * runs and not in time, so slow runs in two or more namespaces can hold every worker until they time out.
+ */
 export class Lane {
   size = 0;
   /** Since when some key has been waiting here without a break. */

@@ -1,4 +1,4 @@
-// The packed keelson on each runtime and on the oldest server that docs/supported.md promises.
+// The packed keelson on each runtime and on the oldest server that docs/releases.md promises.
 import { execFile } from "node:child_process";
 import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";

@@ -1,4 +1,25 @@
-// The fault campaign. docs/guarantees.md says what it does. The seed fixes the faults' order, not the timing.
+/*
+ * The fault campaign runs two sharded replicas as real processes, one over HTTP/2 and one over HTTP/1.1, against a real
+ * control plane with garbage collection. Their operator applies and prunes children, reads a shared object, holds a
+ * finalizer, and creates one child with `generateName`. It never removes a duplicate, so one stale read leaves lasting
+ * evidence. Meanwhile objects and children are edited, deleted and recreated from outside, and the faults of faults.ts
+ * strike, several at once. The seed fixes the faults' order but not their timing, so no two campaigns are alike.
+ *
+ * After each round, every cache must equal the server and every object must have converged, with no duplicate or
+ * orphaned child, no stuck finalizer and no further write. A round that fails prints each stuck object and its children,
+ * as the server and each replica's cache have them. If only orphans are wrong, the garbage collector is restarted once,
+ * for the reason in verdict.ts, and they must then go. An unhandled rejection fails the campaign. So does growth in the
+ * replica that is never killed: its heap may grow by 15% plus 3 MB, and its sockets and timers by 8 each.
+ *
+ * Each object also has one to four externals in the service of outside-service.ts. Each SIGKILL is aimed at the moment
+ * when that service has made an external and has not yet answered. After each round, every live object must have exactly
+ * one external for each key, and the service must hold nothing else. A duplicate fails the campaign even if it is
+ * deleted later. A freeze past a Lease and a restore of etcd go beyond what keelson promises, so what they leave behind
+ * is only counted, as outside-service.ts and restores.ts explain.
+ *
+ * The figures in docs/guarantees.md come from the defaults, which take about half an hour on two cores, and for externals
+ * from `--objects 300 --faults 60 --rounds 2 --seed 3`. CI runs a short form that meets each kind of fault.
+ */
 import { setTimeout } from "node:timers/promises";
 import { ClusterRoleBinding, ServiceAccount } from "keelson/kinds";
 import { startCluster } from "keelson/testing";

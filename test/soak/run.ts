@@ -1,4 +1,5 @@
-// Runs the fault campaign and then the tenant campaign. docs/guarantees.md says what each does.
+// Runs the fault campaign and then the tenant campaign. Their methods are at the top of fault-campaign.ts and
+// tenants/campaign.ts, and their current figures are in docs/guarantees.md.
 import { mkdtempSync, openSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -11,6 +11,8 @@
  *   asked only about a list that is still going after a few seconds.
  *
  * A wrong verdict costs little, because paging gives the same objects.
+ *
+ * Servers stream lists by default in Kubernetes 1.32 and from 1.34, and need etcd 3.5.13 or later for it.
  */
 import type { Client, WatchEvent } from "../../client/client.js";
 import { ignore } from "../../core/async.js";

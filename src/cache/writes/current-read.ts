@@ -20,6 +20,10 @@ export interface ReadScope extends Partial<Ref> {
 /**
  * One read of one informer that must be no older than the writes that had ended when it began. It is the reading
  * side of the protocol that write-tracker.ts describes.
+ *
+ * After a conflict, or a write whose outcome is unknown, the read asks the server at once. An outage may hide a restore
+ * of etcd, so reads after one check the timeline first, and ask the server until a restored cache has listed again. While
+ * the server is down, or does not answer that check in time, the cache answers.
  */
 export class CurrentRead {
   readonly #informer: SharedInformer;

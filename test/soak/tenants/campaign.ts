@@ -1,4 +1,23 @@
-// The tenant campaign. docs/guarantees.md says what it does. The seed fixes what each tenant does, not the timing.
+/*
+ * The tenant campaign runs an operator with 8 workers over namespaces that are chosen by label. Each run makes a call of
+ * 20 ms to an outside service and writes a status. A quiet tenant changes one of its 50 objects 25 times a second, and
+ * each change is timed until a watch shows the operator's write. That is done alone, and then beside hostile tenants,
+ * under a leader that started with these in place:
+ *
+ * - 6 objects nested 3,500 to 9,500 deep, 10 of 0.9 MB, and 1,000 that are changed and woken in a flood;
+ * - 2,000 objects that always fail, and 10 whose errors quote a password and 200 KB of JSON;
+ * - a namespace whose RoleBinding is revoked, one that is stuck terminating, and others that come and go.
+ *
+ * The quiet tenant's p99 must stay within 3 times its figure alone. No Lease may be lost, the heap must stay flat,
+ * /readyz must name the missing namespaces, and the password may reach no log, Event or status. At the end the hostile
+ * tenants stop misbehaving, and all must then be served.
+ *
+ * A further measurement is taken while they also rewrite the deep and huge objects. It is reported and not judged,
+ * because those writes slow the API server itself, and no operator can shield a tenant from that.
+ *
+ * The seed fixes what each tenant does, but not the timing. The figures in docs/guarantees.md come from the defaults,
+ * which take about five minutes on two cores. CI runs a short form, which has too few samples to judge a p99.
+ */
 import { statSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { Namespace, RoleBinding } from "keelson/kinds";
