@@ -21,10 +21,9 @@ test.for(["run", "dev", "manifests", "plan", "migrate"])(
     const ours = command === "manifests" ? ["--name", "ours"] : ["--kubeconfig", cluster.kubeconfigPath];
     const parsed = async (...args) =>
       (await startKeelson([command, ...ours, ...args], { cwd }).says(/parsed (.*)\n/))[1];
-    expect(await Promise.all([parsed("--", "--name", "a b", "--help"), parsed("operator.js")])).toEqual([
-      '{"name":"a b","help":true}',
-      "{}",
-    ]);
+    expect(await Promise.all([parsed("--", "--name", "a b", "--help"), parsed("operator.js", "--")])).toEqual(
+      ['{"name":"a b","help":true}', "{}"],
+    );
   },
 );
 
@@ -37,6 +36,16 @@ test("manifests passes the module's flags on, last and as the text that they are
   await keelson(["manifests", "--format=helm", "--out=chart", ...theirs], { cwd });
   const [values] = objectsIn(await readFile(join(cwd, "chart/values.yaml"), "utf8"));
   expect(values.moduleArgs).toEqual(args.slice(-2));
+});
+
+test("without -- a module finds keelson's own arguments, and a bare -- is passed on", async () => {
+  const cwd = await project({
+    "operator.js": "console.error(...process.argv.slice(2)); export function setup() {}",
+  });
+  expect((await keelson(["manifests", "--name", "a"], { cwd })).stderr).toBe("manifests --name a\n");
+  const objects = objectsIn((await keelson(["manifests", "--"], { cwd })).stdout);
+  const [{ args }] = objects.find(({ kind }) => kind === "Deployment").spec.template.spec.containers;
+  expect(args.slice(-2)).toEqual(["--", "--"]);
 });
 
 test("an unknown flag before -- is keelson's to refuse, and one after it is the module's", async () => {
@@ -59,7 +68,11 @@ test("a lone script after -- is still the module, unless one was named, and is n
   const heard = async (...args) => (await keelson(["manifests", ...args], { cwd })).stderr;
   expect(
     await Promise.all([heard("--", "other.js"), heard("operator.js", "--", "other.js"), heard("--", "eu")]),
-  ).toEqual(["other [] true\n", 'usual ["other.js"] true\n', 'usual ["eu"] true\n']);
+  ).toEqual([
+    'other ["manifests","--","other.js"] true\n',
+    'usual ["other.js"] true\n',
+    'usual ["eu"] true\n',
+  ]);
 });
 
 test.for([
