@@ -225,7 +225,8 @@ test("nor is it when an apply returns it", async () => {
   await s.start(controller);
   await s.settle();
   await s.stop();
-  // After a restart the apply is sent, though it changes nothing.
+  // Without its claims keelson cannot tell that the apply changes nothing.
+  await s.edit(Secret, "x", { metadata: { managedFields: [{}] } });
   const label = () => s.edit(Secret, "x", { metadata: { labels: { theirs: "yes" } } });
   s.relay.beforeRequest({ verb: "apply", times: 1 }, label);
   await s.start(controller);

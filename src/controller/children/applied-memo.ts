@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
-import { isRecord, jsonEqual, ownField } from "../../core/json.js";
+import { jsonEqual, ownField } from "../../core/json.js";
 import { problemOfCut } from "../../core/json-depth.js";
 import type { KubeObject } from "../../core/object.js";
 import type { Body } from "../view/view.js";
+import { digest } from "./digest.js";
 import { type HandedField, without } from "./hand-over-paths.js";
 
 /**
@@ -68,14 +68,4 @@ function applicablePart(object: KubeObject, body: Body): unknown {
     wanted.finalizers && finalizers,
   ];
   return { ...object, metadata, ...(!("status" in body) && { status: undefined }) };
-}
-
-export function digest(value: unknown): string {
-  const sorted = (_key: string, part: unknown) => {
-    if (typeof part === "bigint") return { bigint: String(part) };
-    return isRecord(part)
-      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : part;
-  };
-  return createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64");
 }

@@ -9,6 +9,7 @@ import type { Body, Reply, Target } from "../view/view.js";
 import { AppliedMemo } from "./applied-memo.js";
 import { Convergence } from "./converge.js";
 import { clearDeadOwner } from "./dead-owners.js";
+import { findApplied } from "./earlier-apply.js";
 import { type HandedField, parseHandOver, without } from "./hand-over-paths.js";
 import { applyFieldManager, controllerLabel, controllerLabelValue, isRetained } from "./marks.js";
 import { assertNotGoing, makeWayFor, parseReplace, type Replace } from "./replace.js";
@@ -78,6 +79,7 @@ export async function apply(
       existing = await clearDeadOwner(session, target, existing, options);
       return await applyOrReplace(existing);
     } catch (error) {
+      if (existing) session.state.note(failureId(target));
       // A wrong UID is reported as an attempt to change it.
       const isOutdated =
         error instanceof ConflictError ||
@@ -89,6 +91,11 @@ export async function apply(
       if (existing?.metadata.resourceVersion === tried) throw error;
     }
   }
+}
+
+/** A failed apply leaves no memo. Its retries note this, so that they do not each read the child first. */
+function failureId({ id }: Target): string {
+  return `failed to apply ${id}`;
 }
 
 async function applyOver(
@@ -126,11 +133,24 @@ async function applyOver(
   state.applied.delete(id);
   const body = existing ? lasting : initial;
   const fieldManager = applyFieldManager(definition.name, session.owner);
-  const steps = new Convergence({ session, target, body, fieldManager, signal }, existing, handed);
+  const application = { session, target, body, fieldManager, signal };
+  const steps = new Convergence(application, existing, handed);
   // Only `apply` stamps the label, so a child that lacks it has not been applied before.
   const isFirst = isAdoption || (!isOwner && !existing?.metadata.labels?.[controllerLabel]);
-  if (existing && !memo && (isFirst || handed.length > 0 || mayHaveDroppedKeys(entry, existing, object)))
-    await steps.prepare({ isAdoption });
+  if (existing && !memo) {
+    const needsPreparing = isFirst || handed.length > 0 || mayHaveDroppedKeys(entry, existing, object);
+    const whole = needsPreparing ? await steps.prepare({ isAdoption }) : undefined;
+    const isUntouched = steps.child === existing && !last && !state.recalls(failureId(target));
+    const isOurs = isOwner ? existing.metadata.uid === session.owner.metadata.uid : !isAdoption;
+    // A plan sends its dry run, which also shows what admission would now make of the child.
+    const applied =
+      isUntouched && isOurs && !session.run.rehearsal && (await findApplied(application, existing, whole));
+    if (applied) {
+      state.applied.set(id, new AppliedMemo(lasting, applied, state.runs, handed));
+      view.skip("apply", target, { given: existing });
+      return existing;
+    }
+  }
 
   const send = () => {
     const { child } = steps;

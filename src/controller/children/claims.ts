@@ -141,3 +141,7 @@ export function contentOf(object: KubeObject): unknown {
   const { uid, labels, ownerReferences } = object.metadata;
   return { ...object, metadata: { uid, labels, ownerReferences }, status: undefined };
 }
+
+export function isPlainUpdate({ operation, subresource }: ManagedFieldsEntry): boolean {
+  return operation === "Update" && !subresource;
+}

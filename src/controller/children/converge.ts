@@ -1,10 +1,10 @@
 // The steps around an apply that make it end as asked whatever others have written. The usual apply takes none of them.
 import { InvalidError } from "../../core/errors.js";
 import { jsonEqual } from "../../core/json.js";
-import type { KubeObject, ManagedFieldsEntry } from "../../core/object.js";
+import type { KubeObject } from "../../core/object.js";
 import type { Reply } from "../view/view.js";
-import { digest } from "./applied-memo.js";
-import { type Application, contentOf, editClaims } from "./claims.js";
+import { type Application, contentOf, editClaims, isPlainUpdate } from "./claims.js";
+import { digest } from "./digest.js";
 import { endSharing, legacyIn, removableOf, takeRestated } from "./earlier-writers.js";
 import { describePath, type Path } from "./field-set.js";
 import { checkHandOver, locate, release } from "./hand-over.js";
@@ -38,8 +38,11 @@ export class Convergence {
     return this.#child;
   }
 
-  /** Before an apply: lets go of what is handed over, and takes over what an earlier writer left. */
-  async prepare({ isAdoption }: { isAdoption: boolean }): Promise<void> {
+  /**
+   * Before an apply: lets go of what is handed over, and takes over what an earlier writer left. Resolves to the whole
+   * child as it was before.
+   */
+  async prepare({ isAdoption }: { isAdoption: boolean }): Promise<KubeObject> {
     const overlay = await this.#look();
     await checkHandOver(this.#application, overlay, this.#handed, { checksSpelling: true });
     const spared = locate(overlay, this.#handed);
@@ -62,6 +65,7 @@ export class Convergence {
     });
     this.#child = edited?.object ?? this.#child;
     this.#removal = { paths, from: overlay };
+    return overlay.live;
   }
 
   /** After an apply was refused: readies what is in its way for removal, or throws the refusal if nothing is. */
@@ -185,8 +189,4 @@ export class Convergence {
       `Removed fields of ${target.id} that an earlier writer had left, or that made the apply invalid`,
     );
   }
-}
-
-function isPlainUpdate({ operation, subresource }: ManagedFieldsEntry): boolean {
-  return operation === "Update" && !subresource;
 }

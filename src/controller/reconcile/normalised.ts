@@ -6,7 +6,7 @@
 import { isRecord, jsonEqual, ownField } from "../../core/json.js";
 import { problemOfCut } from "../../core/json-depth.js";
 import type { KubeObject } from "../../core/object.js";
-import { digest } from "../children/applied-memo.js";
+import { digest } from "../children/digest.js";
 import type { KeyState } from "./key-state.js";
 
 /** What is sent. A field that an update leaves out is to be removed, and one that a merge patch leaves out is not. */

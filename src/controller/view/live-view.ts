@@ -21,6 +21,7 @@ import { type DeclaredKind, type DeclaredKinds, ownerIndex } from "../wake/decla
 import { Dependencies } from "../wake/dependents.js";
 import type { OptionalKind } from "../wake/optional-kind.js";
 import { assertAvailable } from "./availability.js";
+import { ClaimLists } from "./claim-lists.js";
 import { covering } from "./covering.js";
 import { type Echoes, RunEchoes } from "./echoes.js";
 import {
@@ -48,6 +49,7 @@ export class LiveViews {
   readonly echoes: Echoes;
   readonly crds: OutdatedCrds;
   readonly schemas = new SchemaCheck();
+  readonly claims = new ClaimLists();
   readonly dependencies: Dependencies;
   /** Whether the cluster is another than the subject's, where a kind that is missing holds up only its readers. */
   readonly isAway: boolean;
@@ -238,6 +240,11 @@ class LiveView implements ClusterView {
     }
     const live = await this.#run.client.get(kind, ref, { metadataOnly: from === "metadata", signal });
     return live && from === "server" ? this.#defaults.fill(entry, informer.selection.present(live)) : live;
+  }
+
+  async listedClaim({ entry, ref }: Target, child: KubeObject, { signal }: CallOptions) {
+    const member = entry.relation === "owns" ? entry.informer.memberFor(ref.namespace) : undefined;
+    return member && abortable(this.#shared.claims.take(this.#run, member, child), signal);
   }
 
   asCached({ entry }: Target, whole: KubeObject): KubeObject {

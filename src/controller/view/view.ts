@@ -7,6 +7,7 @@ import type { KubeObject, ObjectMeta, Ref, StoredMeta, StringMap } from "../../c
 import type { CallOptions } from "../../core/options.js";
 import { idOf } from "../../core/refs.js";
 import type { WriteVerb } from "../../core/writes.js";
+import type { FieldSet } from "../children/field-set.js";
 
 /** What a run may know about one of its controller's entries: a kind in `for`, `owns`, `reads`, `edits` or `watches`. */
 export interface KindFacts {
@@ -98,6 +99,13 @@ export interface Reply {
   readonly whole: KubeObject;
 }
 
+/** What one of this controller's field managers held of a child, in the version that a list found. */
+export interface ListedClaim {
+  readonly resourceVersion: string;
+  readonly manager: string;
+  readonly fields: FieldSet;
+}
+
 /**
  * One cluster as one run sees it. This port is all that `reconcile/` and `children/` know of caches and clients.
  *
@@ -147,6 +155,8 @@ export interface ClusterView {
     from: "cache" | "server" | "whole" | "metadata",
     options?: CallOptions,
   ): Promise<KubeObject | undefined>;
+  /** What this controller's apply holds of a child, if a list that many runs share has that. It may be of any version. */
+  listedClaim(target: Target, child: KubeObject, options: CallOptions): Promise<ListedClaim | undefined>;
   /** A copy of a whole object, in the form that the cache would give it. */
   asCached(target: Target, whole: KubeObject): KubeObject;
   /**
