@@ -43,7 +43,7 @@ test.for([
   await s.want(deployment({ replicas: 4, minReadySeconds: 1 }), { handOver });
   expect([await replicasOf(s), writesOf(s)]).toEqual([8, ["apply"]]);
   await s.restart();
-  expect([await replicasOf(s), writesOf(s)]).toEqual([8, ["apply"]]);
+  expect([await replicasOf(s), writesOf(s)]).toEqual([8, []]);
   await s.delete(Deployment, "x");
   await s.settle();
   expect(await replicasOf(s)).toBe(4);

@@ -233,10 +233,10 @@ export async function play(client, namespace, [kind, contentFor], { seed, rounds
   return tally;
 }
 
-/** An apply of a value that the server rewrites, such as "1000m", moves its entry's time and nothing else. */
+/** Each apply of a value that the server rewrites, such as "1000m" or `[]`, can move its entry's time and the generation. */
 function timeless(object) {
   const managedFields = object?.metadata.managedFields
     ?.map(({ time, ...entry }) => entry)
     .sort((a, b) => `${a.manager} ${a.subresource}`.localeCompare(`${b.manager} ${b.subresource}`));
-  return object && { ...object, metadata: { ...object.metadata, managedFields } };
+  return object && { ...object, metadata: { ...object.metadata, managedFields, generation: undefined } };
 }

@@ -8,7 +8,7 @@
 import { isRecord, jsonEqual, type JsonObject, ownField } from "../../core/json.js";
 import type { KubeObject } from "../../core/object.js";
 import { type FieldSet, keyIn, keyStep } from "./field-set.js";
-import { hasKnownForms, isEmptyKeyedList, isStoredAs, type Place } from "./server-forms.js";
+import { hasKnownForms, isEmptyKeyedList, isMergedMap, isStoredAs, type Place } from "./server-forms.js";
 
 /** `body` is plain JSON, and `held` is what its field manager holds of `live`. In any doubt the answer is no. */
 export function restates(body: JsonObject, held: FieldSet, live: KubeObject): boolean {
@@ -34,11 +34,12 @@ class Comparison {
   }
 
   #matchesWhole(given: unknown, live: unknown, place: Place): boolean {
-    // Labels and annotations are merged key by key, so this claim is on an empty map, which spares the keys of others.
-    const isMarkMap = place[0] === "metadata" && ["labels", "annotations"].includes(place[1]);
-    if (isMarkMap && !jsonEqual(given, {})) return false;
+    // Labels and annotations are merged in every kind. A claim that ends at a merged map was on an empty one.
+    const isMerged = isMergedMap(place) && (this.#hasKnownForms || place[0] === "metadata");
+    if (isMerged && !jsonEqual(given ?? {}, {})) return false;
     if (!this.#hasKnownForms) return jsonEqual(given, live);
-    return isMarkMap || (given === null && live === undefined) || isStoredAs(given, live, place);
+    if (given === null) return live == null;
+    return isMerged || isStoredAs(given, live, place);
   }
 
   #matchesMap(given: JsonObject, held: FieldSet, live: JsonObject, [, parent]: Place): boolean {

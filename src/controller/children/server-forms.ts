@@ -25,6 +25,7 @@ const omittedIfEmpty = new Set([
   ...["resources.limits", "resources.requests", "volumeMounts.readOnly", "volumeMounts.subPath"],
   ...["spec.nodeSelector", "spec.hostNetwork", "spec.hostPID", "spec.hostIPC", "spec.paused"],
   ...["spec.minReadySeconds", "spec.publishNotReadyAddresses", "persistentVolumeClaim.readOnly"],
+  ...["selector", "podSelector", "namespaceSelector"].map((selector) => `${selector}.matchLabels`),
   ...["livenessProbe", "readinessProbe", "startupProbe"].map((probe) => `${probe}.initialDelaySeconds`),
 ]);
 
@@ -44,12 +45,24 @@ const defaults = new Map<string, unknown>([
 
 /** Lists that are merged item by item. The server records no claim on one that is empty. */
 const keyedLists = new Set([
-  ...["spec.volumes", "spec.initContainers", "spec.imagePullSecrets"],
+  ...["spec.volumes", "spec.initContainers", "spec.imagePullSecrets", "spec.ports"],
   ...["metadata.finalizers", "metadata.ownerReferences"],
   ...["containers", "initContainers"].flatMap((list) =>
     ["env", "ports", "volumeMounts"].map((name) => `${list}.${name}`),
   ),
 ]);
+
+/** Maps that are merged key by key, and in which the server or others often put something. */
+const mergedMaps = new Set([
+  "metadata.labels",
+  "metadata.annotations",
+  "spec.strategy",
+  "spec.updateStrategy",
+]);
+
+export function isMergedMap(place: Place): boolean {
+  return mergedMaps.has(place.join("."));
+}
 
 export function isEmptyKeyedList(value: unknown, place: Place): boolean {
   return Array.isArray(value) && value.length === 0 && keyedLists.has(place.join("."));
