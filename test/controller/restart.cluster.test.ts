@@ -1,6 +1,8 @@
 import { ConfigMap, Deployment, Secret, Service } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
+import { systemClock } from "../../src/core/clock.js";
+import { lateSyncMs } from "../../src/controller/loop/run.js";
 import { sturdyLease } from "../manager/support.js";
 import { useCluster } from "../support/cluster.js";
 import { child, stage } from "../support/stage.js";
@@ -139,6 +141,24 @@ test("if the list fails the child is read, and if that fails too it is applied",
   await s.start(applying(secret));
   await s.settle();
   expect(s.writes()).toEqual(["apply secrets/x"]);
+});
+
+test("a list that takes too long is given up", async () => {
+  const s = await stage(cluster);
+  await s.parent("a");
+  await s.start(applying(secret));
+  await s.reset();
+  let expire;
+  const after = (ms, callback) => {
+    if (ms === lateSyncMs) expire = callback;
+    return systemClock.after(ms, callback);
+  };
+  s.relay.holdRequests({ when: isClaimList });
+  await s.start(applying(secret), { clock: { ...systemClock, after } });
+  await expect.poll(() => reads(s, "secrets")).toEqual([1, 0]);
+  expire();
+  await s.settle();
+  expect([s.writes(), reads(s, "secrets")]).toEqual([[], [1, 1]]);
 });
 
 test("one child among many objects is read by itself", async () => {

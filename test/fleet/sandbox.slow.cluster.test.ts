@@ -39,7 +39,7 @@ test("members on one server keep namesakes apart, and join, leave and change lab
 
   t.takeWrites();
   await t.restart();
-  expect(t.takeWrites().filter((line) => !line.startsWith("apply Secret"))).toEqual([]);
+  expect(t.takeWrites()).toEqual([]);
   east.relabel({});
   west.leave();
   await t.settle();

@@ -21,8 +21,10 @@ export function digest(value: unknown): string {
 
 function putValue(given: unknown): void {
   const value = hasJsonForm(given) ? given.toJSON() : given;
-  if (typeof value === "string") return putText(text, value);
-  if (typeof value !== "object" || value === null) return putText(scalar, String(value));
+  if (typeof value !== "object" || value === null) {
+    putText(typeof value === "string" ? text : scalar, String(value));
+    return;
+  }
   if (Array.isArray(value)) {
     put(list);
     for (const item of value) putValue(item);

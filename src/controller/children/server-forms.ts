@@ -76,7 +76,7 @@ export function isStoredAs(given: unknown, stored: unknown, place: Place): boole
     // In a map of texts, such as a selector, the server reads null as "".
     if (given === null) return place.join(".") === "metadata.creationTimestamp";
     if (Array.isArray(given)) return given.length === 0;
-    return omittedIfEmpty.has(place.join(".")) && (!given || jsonEqual(given, {}));
+    return omittedIfEmpty.has(place.join(".")) && [false, 0, "", {}].some((empty) => jsonEqual(given, empty));
   }
   if (Array.isArray(given) && Array.isArray(stored))
     return given.length === stored.length && given.every((item, at) => isStoredAs(item, stored[at], place));

@@ -4,7 +4,7 @@
  * covers is listed once for every run, and each child is cut down to what this controller's apply holds of it.
  */
 import type { SharedInformer } from "../../cache/shared-informer.js";
-import { LinkedAbort } from "../../core/async.js";
+import { abortable, LinkedAbort } from "../../core/async.js";
 import { controllerOf, type KubeObject } from "../../core/object.js";
 import { settledEntry } from "../children/earlier-apply.js";
 import { FieldSet } from "../children/field-set.js";
@@ -34,7 +34,8 @@ export class ClaimLists {
   async take(run: RunInCluster, member: SharedInformer, child: KubeObject): Promise<ListedClaim | undefined> {
     let list = this.#lists.get(member);
     if (!list || list.isDropped) this.#lists.set(member, (list = new ClaimList()));
-    if (++list.asked * objectsPerRead >= member.store.size) await list.fill(run, member);
+    if (++list.asked * objectsPerRead >= member.store.size)
+      await abortable(list.fill(run, member), run.signal);
     const kept = list.take(child.metadata.uid);
     if (!kept) return undefined;
     const fields: unknown = JSON.parse(kept.fields.replaceAll(ownerMark, ownerUidOf(child)));
