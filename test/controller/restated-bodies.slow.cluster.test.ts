@@ -11,7 +11,6 @@ test.for(games.map((game) => [game[0].kind, game]))(
   async ([, game]) => {
     const [seed, rounds] = [Number(process.env.SEED ?? 1), Number(process.env.ROUNDS ?? 25)];
     const tally = await play(cluster.client, await cluster.namespace(), game, { seed, rounds });
-    console.log(game[0].kind, tally);
     expect(Math.min(tally.skipped, tally.needed)).toBeGreaterThan(rounds / 5);
   },
 );
