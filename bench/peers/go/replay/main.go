@@ -94,8 +94,13 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	} else if watch, _ := strconv.ParseBool(query.Get("watch")); watch {
 		r.watch(w, request)
 	} else {
+		// This server does not page. A list of one only asks for the version, as keelson does during a long stream.
+		items := r.objects
+		if query.Get("limit") == "1" {
+			items = items[:1]
+		}
 		fmt.Fprintf(w, `{"apiVersion":%q,"kind":"%sList","metadata":{"resourceVersion":%q},"items":[%s]}`,
-			r.kind.APIVersion, r.kind.Kind, listVersion, bytes.Join(r.objects, []byte(",")))
+			r.kind.APIVersion, r.kind.Kind, listVersion, bytes.Join(items, []byte(",")))
 	}
 }
 
