@@ -8,6 +8,8 @@ export interface Deferred<T> {
   readonly reject: (reason: unknown) => void;
 }
 
+const once = { once: true };
+
 export function ignore(): void {
   // Stands where an outcome is handled elsewhere.
 }
@@ -24,11 +26,15 @@ export function deferred<T = void>(): Deferred<T> {
   return { promise, resolve, reject };
 }
 
+/** What can end a wait. Given a `LinkedAbort` itself, and not its signal, a wait costs much less. */
+export type AbortSource = AbortSignal | LinkedAbort;
+
 /** Calls back when the signal aborts, at once if it has. The result removes the listener. */
-export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
+export function onAbort(signal: AbortSource | undefined, callback: () => void): () => void {
   if (signal?.aborted) callback();
   if (!signal || signal.aborted) return ignore;
-  signal.addEventListener("abort", callback, { once: true });
+  if (signal instanceof LinkedAbort) return signal.listen(callback);
+  signal.addEventListener("abort", callback, once);
   return () => signal.removeEventListener("abort", callback);
 }
 
@@ -37,7 +43,7 @@ export function whenAborted(signal: AbortSignal): Promise<void> {
 }
 
 /** Stops waiting for a promise when the signal aborts. The work behind it goes on. */
-export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+export function abortable<T>(promise: Promise<T>, signal: AbortSource | undefined): Promise<T> {
   if (!signal) return promise;
   return new Promise((resolve, reject) => {
     const release = onAbort(signal, () => reject(toError(signal.reason)));
@@ -64,28 +70,58 @@ export function settlesWithin(
  * `AbortSignal.any` is no substitute: on Node 20 a long-lived parent retains every signal made from it.
  */
 export class LinkedAbort {
-  readonly #controller = new AbortController();
+  /** Made on first use, as it is costly, and most requests end without anybody having asked for a signal. */
+  #controller: AbortController | undefined;
+  #listeners: Set<() => void> | undefined;
   readonly #links: (() => void)[] = [];
 
-  constructor(...parents: (AbortSignal | undefined)[]) {
-    // Many waits rightly share one signal, and Node would warn of a leak past ten.
-    setMaxListeners(0, this.signal);
+  constructor(...parents: (AbortSource | undefined)[]) {
     for (const parent of parents) {
-      if (!this.signal.aborted) this.#links.push(onAbort(parent, () => this.abort(parent?.reason)));
+      if (parent && !this.aborted) this.#links.push(onAbort(parent, () => this.abort(parent.reason)));
     }
   }
 
   get signal(): AbortSignal {
-    return this.#controller.signal;
+    return this.#made().signal;
+  }
+
+  get aborted(): boolean {
+    return this.#controller?.signal.aborted ?? false;
+  }
+
+  get reason(): unknown {
+    return this.#controller?.signal.reason;
+  }
+
+  throwIfAborted(): void {
+    this.#controller?.signal.throwIfAborted();
+  }
+
+  /** The part of `onAbort` for an abort that is yet to come. The callback must not throw. */
+  listen(callback: () => void): () => void {
+    (this.#listeners ??= new Set()).add(callback);
+    return () => this.#listeners?.delete(callback);
   }
 
   abort(reason?: unknown): void {
     this.release();
-    this.#controller.abort(reason);
+    this.#made().abort(reason);
+    for (const listener of this.#listeners ?? []) {
+      this.#listeners?.delete(listener);
+      listener();
+    }
   }
 
   release(): void {
-    for (const unlink of this.#links.splice(0)) unlink();
+    while (this.#links.length > 0) this.#links.pop()?.();
+  }
+
+  #made(): AbortController {
+    if (this.#controller) return this.#controller;
+    this.#controller = new AbortController();
+    // Many waits rightly share one signal, and Node would warn of a leak past ten.
+    setMaxListeners(0, this.#controller.signal);
+    return this.#controller;
   }
 }
 

@@ -9,6 +9,7 @@ import { parseObject, readBody, unexpectedReply } from "../encoding/body.js";
 import type { Sender } from "./sender.js";
 import { connectionError, refusal, statusOf, upgradeIgnored } from "./failures.js";
 import type { Link } from "../identity/identity.js";
+import type { RateLimiter } from "./rate-limiter.js";
 import { redactorFor, type Redact } from "./redact.js";
 import { RetryBudget, type NextStep, type Repeat } from "./retry.js";
 import { scopeOf, waitFor } from "./scope.js";
@@ -96,16 +97,23 @@ export class Call {
     }));
   }
 
-  async *#chunks(reply: Reply, scope: LinkedAbort): AsyncGenerator<Buffer> {
-    try {
-      yield* reply.body;
-      scope.signal.throwIfAborted();
-    } catch (error) {
-      scope.signal.throwIfAborted();
-      throw this.#explain(error, await this.#sender.identity.link());
-    } finally {
+  /** It is no generator, because that would add several promises to each event of a watch. */
+  #chunks(reply: Reply, scope: LinkedAbort): AsyncIterable<Buffer> {
+    const body = reply.body[Symbol.asyncIterator]();
+    const end = () => {
       scope.abort();
-    }
+      return Promise.resolve({ done: true, value: undefined } as const);
+    };
+    const pass = (next: IteratorResult<Buffer>) => {
+      scope.throwIfAborted();
+      return next.done ? end() : next;
+    };
+    const fail = async (error: unknown) => {
+      scope.throwIfAborted();
+      scope.abort();
+      throw this.#explain(error, await this.#sender.identity.link());
+    };
+    return { [Symbol.asyncIterator]: () => ({ next: () => body.next().then(pass, fail), return: end }) };
   }
 
   async #run<T>(read: Read<T>): Promise<T> {
@@ -126,12 +134,12 @@ export class Call {
   async #prepare(retry: number): Promise<Attempt> {
     const { identity, limiter } = this.#sender;
     const scope = scopeOf(this.#sender, this.#request.signal);
-    const { signal } = scope;
     try {
-      signal.throwIfAborted();
-      const link = identity.linked ?? (await abortable(identity.link(), signal));
-      if (limiter && !this.#request.watch) await this.#throttle(link, signal);
-      return { link, credential: await link.credentials.current({ signal }), scope, retry };
+      scope.throwIfAborted();
+      const link = identity.linked ?? (await abortable(identity.link(), scope));
+      if (limiter && !this.#request.watch && !limiter.tryTake()) await this.#throttle(limiter, link, scope.signal);
+      // As the options, the scope makes its signal only if the credentials have to wait for something.
+      return { link, credential: await link.credentials.current(scope), scope, retry };
     } catch (error) {
       scope.release();
       throw error;
@@ -146,9 +154,8 @@ export class Call {
     return true;
   }
 
-  async #throttle({ transport }: Link, signal: AbortSignal): Promise<void> {
-    const { limiter, clock, instruments } = this.#sender;
-    if (!limiter || limiter.tryTake()) return;
+  async #throttle(limiter: RateLimiter, { transport }: Link, signal: AbortSignal): Promise<void> {
+    const { clock, instruments } = this.#sender;
     const start = clock.now();
     await limiter.take(signal);
     const { host } = transport.destination.server;
@@ -181,7 +188,7 @@ export class Call {
       return await read(reply, scope, attempt.credential);
     } catch (thrown) {
       const error: unknown =
-        scope.signal.aborted && !(thrown instanceof ApiError) ? scope.signal.reason : thrown;
+        scope.aborted && !(thrown instanceof ApiError) ? scope.reason : thrown;
       if (error instanceof TransportFailure && error.stage !== "sent") this.#possibleEffects = effectsBefore;
       scope.abort(error);
       throw error;
@@ -190,7 +197,7 @@ export class Call {
     }
   }
 
-  #exchange({ link, credential, scope: { signal }, retry }: Attempt): Promise<Reply> {
+  #exchange({ link, credential, scope, retry }: Attempt): Promise<Reply> {
     const { instruments, guards, userAgent } = this.#sender;
     const { method, path, body, streams, upgrade, watch = false } = this.#request;
     const headers: OutgoingHttpHeaders = { accept: "application/json", "user-agent": userAgent };
@@ -202,11 +209,19 @@ export class Call {
       this.#sent = true;
       this.#possibleEffects++;
     };
-    const exchange = { method, path: link.prefix + path, headers, body, signal, onSend };
+    const exchange = { method, path: link.prefix + path, headers, body, signal: scope, onSend };
     const { transport } = link;
-    const send = async () =>
-      upgrade?.send(exchange, transport.destination, credential.tls) ??
-      transport.send(exchange, credential.tls);
+    const send = () => {
+      try {
+        return (
+          upgrade?.send({ ...exchange, signal: scope.signal }, transport.destination, credential.tls) ??
+          transport.send(exchange, credential.tls)
+        );
+      } catch (error) {
+        // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- A signal's reason can be anything.
+        return Promise.reject(error);
+      }
+    };
     if (!instruments.aroundRequest) return send();
     const { host } = transport.destination.server;
     return instruments.aroundRequest({ method, host, path: path.split("?", 1)[0] ?? "", watch, retry }, send);
@@ -226,7 +241,7 @@ export class Call {
 interface Attempt {
   readonly link: Link;
   readonly credential: Credential;
-  /** Its only AbortController, since they are costly: the caller, the deadline and a failure all abort this. */
+  /** The caller, the deadline and a failure all abort this. */
   readonly scope: LinkedAbort;
   readonly retry: number;
 }

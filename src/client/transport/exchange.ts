@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
+import type { AbortSource } from "../../core/async.js";
 
 /**
  * The most that a reply's headers may hold. Each warning is a header, and the API server sends up to 4,096 of them,
@@ -7,14 +8,14 @@ import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 export const maxHeaderBytes = 2 ** 20;
 
 /** One HTTP request, in either protocol. */
-export interface Exchange {
+export interface Exchange<Signal extends AbortSource = AbortSignal> {
   readonly method: string;
   /** With the server's prefix and the query. */
   readonly path: string;
   readonly headers: OutgoingHttpHeaders;
   readonly body: Uint8Array | undefined;
   /** Ends the exchange at any point, also while its body is being read. */
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   /** Called with a connection in hand, just before the first byte goes out. It throws to send nothing. */
   readonly onSend: () => void;
 }

@@ -1,7 +1,7 @@
 import { Agent, request, type ClientRequestArgs, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { onAbort } from "../../core/async.js";
+import { type AbortSource, onAbort } from "../../core/async.js";
 import { toError } from "../../core/errors.js";
 import { forwarderOf, type Destination } from "./dial.js";
 import { proxyLogin } from "./sockets.js";
@@ -47,7 +47,7 @@ export class Http1Connections extends Agent {
     return undefined;
   }
 
-  send({ method, path, headers, body, signal, onSend }: Exchange): Promise<Reply> {
+  send({ method, path, headers, body, signal, onSend }: Exchange<AbortSource>): Promise<Reply> {
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
       const outgoing = request({

@@ -6,9 +6,10 @@ import {
   type Settings,
 } from "node:http2";
 import type { Socket } from "node:net";
-import { abortable, deferred, ignore, onAbort } from "../../core/async.js";
+import { abortable, type AbortSource, deferred, ignore, onAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import { toError } from "../../core/errors.js";
+import { Chunks } from "./chunks.js";
 import { failureAt, maxHeaderBytes, type Exchange, type Reply, type TransportFailure } from "./exchange.js";
 import { Heartbeat } from "./heartbeat.js";
 
@@ -99,7 +100,7 @@ export class Http2Connection {
     return this.#session.destroyed || this.#socket.destroyed;
   }
 
-  send({ method, path, headers, body, signal, onSend }: Exchange): Promise<Reply> {
+  send({ method, path, headers, body, signal, onSend }: Exchange<AbortSource>): Promise<Reply> {
     signal.throwIfAborted();
     onSend();
     const stream = this.#session.request(
@@ -119,17 +120,16 @@ export class Http2Connection {
         stream.destroy();
       });
       stream.on("error", ignore);
-      stream.once("response", (received) => {
+      stream.on("response", (received) => {
         answered = true;
-        resolve({
-          status: received[":status"] ?? 0,
-          headers: received,
-          body: this.#read(stream),
-          consume: (take) => this.#consume(stream, take),
-          pinged: true,
-        });
+        const consume: Reply["consume"] = (take) => this.#consume(stream, take);
+        const body = { [Symbol.asyncIterator]: () => new Chunks(stream, consume) };
+        resolve({ status: received[":status"] ?? 0, headers: received, body, consume, pinged: true });
       });
-      stream.once("close", () => {
+      stream.on("close", () => {
+        // Node ties each stream to a getter, which V8 puts in the old generation. So the stream outlives every
+        // minor collection, and through these listeners the bodies and the whole run would too.
+        stream.removeAllListeners().on("error", ignore);
         release();
         this.#streamClosed();
         if (!answered) reject(this.#explain(stream, false));
@@ -171,19 +171,12 @@ export class Http2Connection {
     else this.#session.unref();
   }
 
-  async *#read(stream: ClientHttp2Stream): AsyncGenerator<Buffer> {
-    try {
-      yield* stream as AsyncIterable<Buffer>;
-    } catch {
-      throw this.#explain(stream, true);
-    }
-    if (this.#wasCut(stream)) throw this.#explain(stream, true);
-  }
-
   #consume(stream: ClientHttp2Stream, take: (chunk: Buffer) => void): Promise<void> {
     return new Promise((resolve, reject) => {
+      let isFinished = false;
       const finish = () => {
-        stream.off("close", finish);
+        if (isFinished) return;
+        isFinished = true;
         if (this.#wasCut(stream)) reject(this.#explain(stream, true));
         else resolve();
       };

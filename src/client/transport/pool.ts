@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
 import type { TlsMaterial } from "../../config/credentials/credentials.js";
-import { abortable, LinkedAbort } from "../../core/async.js";
+import { abortable, type AbortSource, LinkedAbort } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import { dial, type Destination } from "./dial.js";
 import { failureAt, type Exchange, type Reply } from "./exchange.js";
@@ -33,7 +33,7 @@ export class Pool {
     return !this.#growing && this.#http2.every(({ idle }) => idle) && (this.#http1?.idle ?? true);
   }
 
-  send(exchange: Exchange): Promise<Reply> {
+  send(exchange: Exchange<AbortSource>): Promise<Reply> {
     return this.#available()?.send(exchange) ?? this.#sendWhenConnected(exchange);
   }
 
@@ -55,7 +55,7 @@ export class Pool {
     return this.#http2.find(({ hasRoom }) => hasRoom) ?? this.#http1;
   }
 
-  async #sendWhenConnected(exchange: Exchange): Promise<Reply> {
+  async #sendWhenConnected(exchange: Exchange<AbortSource>): Promise<Reply> {
     let reply: Promise<Reply> | undefined;
     this.#waiting++;
     try {

@@ -1,4 +1,5 @@
 import type { TlsMaterial } from "../../config/credentials/credentials.js";
+import type { AbortSource } from "../../core/async.js";
 import type { Clock } from "../../core/clock.js";
 import type { Destination } from "./dial.js";
 import type { Exchange, Reply } from "./exchange.js";
@@ -16,7 +17,7 @@ export class Transport {
     this.#clock = clock;
   }
 
-  send(exchange: Exchange, tls: TlsMaterial): Promise<Reply> {
+  send(exchange: Exchange<AbortSource>, tls: TlsMaterial): Promise<Reply> {
     exchange.signal.throwIfAborted();
     if (this.#current?.tls !== tls) {
       this.#current?.retire();

@@ -44,6 +44,18 @@ export const quietConflicts = 10;
 /** For how long after its start a list is waited for. */
 export const lateSyncMs = 10_000;
 
+const logOf = Symbol("logOf");
+/**
+ * The property `ctx.log`. All contexts share it, because V8 puts a getter in the old generation, from where one made
+ * for each run would keep that run in memory until the next major collection.
+ */
+const lazyLog = {
+  enumerable: true,
+  get(this: { [logOf]: () => Logger }): Logger {
+    return this[logOf]();
+  },
+};
+
 /** One pass over one key, by a controller or a handler chain, and the record of what it did. */
 export class Run {
   readonly id = randomUUID().slice(0, 8);
@@ -266,8 +278,9 @@ export class Run {
     const { client, signal, causes, requeueAfter, event } = this;
     const context = Object.assign(extra, { client, signal, causes, requeueAfter, event });
     let log: Logger | undefined;
-    const get = () => (log ??= maskedLogger(this.log, () => this.#currentMasker()));
-    return Object.defineProperty(context, "log", { get, enumerable: true }) as T & RunContext;
+    const value = () => (log ??= maskedLogger(this.log, () => this.#currentMasker()));
+    Object.defineProperty(context, logOf, { value });
+    return Object.defineProperty(context, "log", lazyLog) as T & RunContext;
   }
 
   #streamSignal(): AbortSignal {
