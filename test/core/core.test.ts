@@ -2,7 +2,7 @@ import { getEventListeners } from "node:events";
 import fc from "fast-check";
 import { draft, UsageError } from "keelson";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { abortable, deferred, LinkedAbort, settlesWithin } from "../../src/core/async.js";
+import { abortable, deferred, LinkedAbort, onAbort, settlesWithin } from "../../src/core/async.js";
 import { formatMicroTime, formatTime, pause, systemClock } from "../../src/core/clock.js";
 import { conditionChange, withCondition } from "../../src/core/conditions.js";
 import { matchesFields, parseFields } from "../../src/core/fields.js";
@@ -103,6 +103,24 @@ describe("waiting", () => {
     expect(new LinkedAbort(AbortSignal.abort("why"), signal).signal.reason).toBe("why");
     await clock.advance(0);
     expect([clock.pendingTimers, getEventListeners(signal, "abort").length]).toEqual([0, 0]);
+  });
+
+  test("a linked abort reaches those who still listen, whether or not its signal was ever asked for", () => {
+    const parent = new LinkedAbort();
+    const children = [new LinkedAbort(parent), new LinkedAbort(parent)];
+    const released = new LinkedAbort(parent);
+    released.release();
+    const heard = [];
+    onAbort(children[0], () => heard.push("kept"));
+    onAbort(children[0], () => heard.push("removed"))();
+    expect(getEventListeners(parent.signal, "abort")).toEqual([]);
+
+    parent.abort("why");
+    parent.abort("again");
+    onAbort(children[1], () => heard.push("late"));
+    expect(heard).toEqual(["kept", "late"]);
+    expect(children.map(({ signal }) => signal.reason)).toEqual(["why", "why"]);
+    expect(released.aborted).toBe(false);
   });
 
   test("a delay past Node's limit does not fire early", () => {

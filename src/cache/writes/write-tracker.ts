@@ -85,7 +85,8 @@ export class OwnWrite {
   readonly write: Write;
   readonly groupKind: string;
   state: WriteState = { type: "in flight" };
-  readonly #settled = deferred();
+  /** Made on demand, as it is needed only when an event overtakes the reply. */
+  #settled: Deferred<void> | undefined;
 
   constructor(write: Write) {
     this.write = write;
@@ -94,7 +95,7 @@ export class OwnWrite {
 
   /** Resolves when the write is no longer in flight. */
   get settled(): Promise<void> {
-    return this.#settled.promise;
+    return this.state.type === "in flight" ? (this.#settled ??= deferred()).promise : Promise.resolve();
   }
 
   /** The metadata in the reply, if the reply was an object. */
@@ -104,7 +105,7 @@ export class OwnWrite {
 
   settle(outcome: WriteOutcome): void {
     this.state = stateAfter(this.write, outcome);
-    this.#settled.resolve();
+    this.#settled?.resolve();
   }
 
   /** Whether the write could have caused an event on this object, for all that is known before the reply. */
@@ -304,9 +305,8 @@ export class WriteTracker {
         (unmet) => namespace === undefined || unmet.namespace === namespace,
       );
     }
-    return [name, ""]
-      .flatMap((each) => [...this.#expected.get(keyOf({ namespace, name: each }))])
-      .filter((expectation) => this.#unmet.has(expectation));
+    const of = (each: string) => this.#expected.get(keyOf({ namespace, name: each }));
+    return [...of(name), ...of("")].filter((expectation) => this.#unmet.has(expectation));
   }
 
   /** Resolves when an expectation is met or forgotten. */
@@ -368,12 +368,12 @@ export class WriteTracker {
     cause: OwnWrite | undefined,
     recordedAt = this.#clock.now(),
   ): void {
+    // An event that overtook the reply has met the expectation already.
+    if (effect.type === "version" && !isOlder(this.#cache.resourceVersion, effect.resourceVersion)) return;
     const expectation = { namespace, name, effect, cause, recordedAt };
     this.#expected.add(keyOf(expectation), expectation);
     this.#review(expectation);
-    if (effect.type === "version" && this.#isKept(expectation)) {
-      this.#byVersion.add(effect.resourceVersion, expectation);
-    }
+    if (effect.type === "version") this.#byVersion.add(effect.resourceVersion, expectation);
   }
 
   #isKept(expectation: Expectation): boolean {

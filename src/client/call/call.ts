@@ -137,7 +137,8 @@ export class Call {
     try {
       scope.throwIfAborted();
       const link = identity.linked ?? (await abortable(identity.link(), scope));
-      if (limiter && !this.#request.watch && !limiter.tryTake()) await this.#throttle(limiter, link, scope.signal);
+      if (limiter && !this.#request.watch && !limiter.tryTake())
+        await this.#throttle(limiter, link, scope.signal);
       // As the options, the scope makes its signal only if the credentials have to wait for something.
       return { link, credential: await link.credentials.current(scope), scope, retry };
     } catch (error) {
@@ -187,8 +188,7 @@ export class Call {
       }
       return await read(reply, scope, attempt.credential);
     } catch (thrown) {
-      const error: unknown =
-        scope.aborted && !(thrown instanceof ApiError) ? scope.reason : thrown;
+      const error: unknown = scope.aborted && !(thrown instanceof ApiError) ? scope.reason : thrown;
       if (error instanceof TransportFailure && error.stage !== "sent") this.#possibleEffects = effectsBefore;
       scope.abort(error);
       throw error;

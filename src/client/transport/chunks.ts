@@ -14,7 +14,9 @@ export class Chunks implements AsyncIterator<Buffer, undefined> {
   /** Settles with the body's end. */
   readonly #end: Promise<IteratorReturnResult<undefined>>;
   #hasEnded = false;
-  #reader: ((next: IteratorResult<Buffer, undefined> | Promise<IteratorReturnResult<undefined>>) => void) | undefined;
+  #reader:
+    | ((next: IteratorResult<Buffer, undefined> | Promise<IteratorReturnResult<undefined>>) => void)
+    | undefined;
 
   constructor(stream: Readable, consume: Reply["consume"]) {
     this.#stream = stream;

@@ -55,6 +55,7 @@ export class Dependents {
   }
 
   of(object: KubeObject): string[] {
+    if (this.#lists.size + this.#probes.size === 0) return [];
     const { namespace, labels } = object.metadata;
     const scopes = namespace ? [namespace, ""] : [""];
     const keys = scopes.flatMap((scope) => this.#lists.get(scope)?.matching(labels) ?? []);

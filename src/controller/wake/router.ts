@@ -84,8 +84,10 @@ export class Router {
     switch (relation) {
       case "for":
         return [keyOf(object.metadata)];
-      case "owns":
-        return [ownerKeyOf(object, subject.kind, subject.isNamespaced, away?.homeName) ?? []].flat();
+      case "owns": {
+        const key = ownerKeyOf(object, subject.kind, subject.isNamespaced, away?.homeName);
+        return key === undefined ? [] : [key];
+      }
       case "reads":
         return [];
       case "watches":
