@@ -104,7 +104,7 @@ export class Call {
       scope.abort();
       return Promise.resolve({ done: true, value: undefined } as const);
     };
-    const pass = (next: IteratorResult<Buffer>) => {
+    const pass = (next: IteratorResult<Buffer>): typeof next | Promise<typeof next> => {
       scope.throwIfAborted();
       return next.done ? end() : next;
     };
