@@ -90,7 +90,7 @@ export class LinkedAbort {
   }
 
   get reason(): unknown {
-    return this.#controller?.signal.reason;
+    return this.#controller?.signal.reason as unknown;
   }
 
   throwIfAborted(): void {
