@@ -104,6 +104,70 @@ test("a child that the run applies through a cluster's new name is not pruned th
   expect(deletes(s.a, s.b)).toEqual([]);
 });
 
+test("two members that are one cluster do not prune each other's children", async () => {
+  const s = await fleetStage(cluster);
+  await s.a.join();
+  await s.b.join({ ns: s.a.namespace });
+  const controller = {
+    fleet: { owns: [Secret] },
+    async reconcile({ data }, ctx) {
+      for (const member of await ctx.clusters()) {
+        for (const name of ["both", member.name])
+          await member.apply(Secret, inMember(member, name, data.value));
+        await member.prune();
+      }
+      await ctx.prune();
+    },
+  };
+  for (const value of ["1", "2"]) {
+    await s.put("app", { value });
+    await s.run(controller);
+    await expect.poll(() => s.a.value("b")).toBe(value);
+    await s.quiet();
+  }
+  expect([await s.a.secrets(), deletes(s.a, s.b)]).toEqual([["a", "b", "both"], []]);
+});
+
+test("a child that has passed to a cluster's new name outlasts an outage of that name", async () => {
+  const s = await fleetStage(cluster);
+  await s.a.join({ tier: "web" });
+  await s.run(spreading());
+  await s.put("app", { labels: "tier=web" });
+  await expect.poll(s.a.value).toBe("1");
+  await s.b.join({ tier: "web", ns: s.a.namespace });
+  await expect.poll(() => record(s)).toContain("/b");
+  await s.a.join();
+  await expect.poll(() => s.running().fleet.get(`${s.namespace}/a`).labels.tier).toBeUndefined();
+  await s.quiet();
+  await s.cutOff("b");
+  await s.quiet();
+  expect(deletes(s.a, s.b)).toEqual([]);
+  expect(await record(s)).not.toContain("/a");
+});
+
+test("a child that is kept through a cluster's new name is not pruned while that name's cache lags", async () => {
+  const s = await fleetStage(cluster);
+  await s.joinAll();
+  let last;
+  await s.run({
+    fleet: { owns: [Secret] },
+    async reconcile({ data: { step } }, ctx) {
+      const [a, b] = await ctx.clusters();
+      await b.owned(Secret);
+      if (step === "make") await a.apply(Secret, inMember(a, "x", "1"));
+      if (step === "keep") b.keep(Secret, s.a.ref("x"));
+      await ctx.prune();
+      last = step;
+    },
+  });
+  for (const step of ["look", "make", "keep"]) {
+    await s.put("app", { step });
+    await expect.poll(() => last).toBe(step);
+    if (step === "look") s.b.relay.holdEvents();
+  }
+  expect(deletes(s.a, s.b)).toEqual([]);
+});
+
 test("a child that was restored from member a into member b goes with its owner", async () => {
   const s = await fleetStage(cluster);
   await s.a.join();

@@ -18,6 +18,11 @@
  *   2. The prune through the other finds that child, which nothing has asked for under that name.
  *   So a child is spared if another member has an object with its UID, and either the run wants that one, or the child's
  *   mark says that it was made through that member.
+ *
+ * The member that now wants such a child has an outage, as when its token expires.
+ *   1. The run passes over it, so nothing wants the child.
+ *   2. The prune through the old member, which the mark still names, deletes the child.
+ *   So the prune that first spares the child also moves its mark to the member that wants it.
  */
 import { UsageError } from "../../core/errors.js";
 import { hasFinalizer, type StoredMeta } from "../../core/object.js";
@@ -196,9 +201,24 @@ export class FleetChildren {
   /** Whether a child that one member shows is another member's to keep. If that cannot be found out, it counts as such. */
   async #isAnothers(here: string, target: Target, child: StoredMeta): Promise<boolean> {
     const wanting = [...this.#sessions].flatMap(([id, { kept }]) => (kept.has(target.id) ? [id] : []));
-    for (const id of new Set([this.#markedOn(child) ?? here, ...wanting]))
-      if (id !== here && (await this.#holds(id, target, child)) !== false) return true;
+    const marked = this.#markedOn(child) ?? here;
+    for (const id of new Set([marked, ...wanting])) {
+      const holds = id !== here && (await this.#holds(id, target, child));
+      if (holds && marked === here) await this.#moveMark(target, child, { from: here, to: id });
+      if (holds !== false) return true;
+    }
     return false;
+  }
+
+  async #moveMark(
+    target: Target,
+    { uid }: StoredMeta,
+    { from, to }: { from: string; to: string },
+  ): Promise<void> {
+    // A mark counts only if its member is in the record, which a `keep` alone does not see to.
+    await this.#hold([to]);
+    const metadata = { uid, annotations: { [fleetClusterAnnotation]: to } };
+    await this.#sessions.get(from)?.save({ verb: "patch", target, patch: { merge: { metadata } } });
   }
 
   /** Whether a member has this very object, or `undefined` if it cannot say. */
@@ -210,9 +230,9 @@ export class FleetChildren {
     const visit = await this.fleet.get(id);
     const look = async ({ view }: Visit) => {
       const target = await view.locate(kind, ref, "own");
-      return (
-        (await view.lookUp(target, target.entry.hasSelectors ? "metadata" : "cache"))?.metadata.uid === uid
-      );
+      // This member's cache does not wait for what was written through another, so a miss proves nothing.
+      const found = (await view.lookUp(target, "cache")) ?? (await view.lookUp(target, "metadata"));
+      return found?.metadata.uid === uid;
     };
     return visit?.call(kind, () => look(visit)).catch(() => undefined);
   }
