@@ -18,7 +18,7 @@ import { Warnings } from "./call/warnings.js";
 
 const defaultTimeoutMs = 60_000;
 const sharedNames = ["qps", "burst", "userAgent", "fieldManager"];
-const rootNames = ["config", ...sharedNames, "timeoutMs", "logger", "clock", "instruments"];
+const rootNames = ["config", ...sharedNames, "timeoutMs", "logger", "clock", "instruments", "member"];
 const deriveNames = [
   "serviceAccount",
   ...sharedNames,
@@ -46,6 +46,7 @@ export function rootCaller(options: ClientOptions): Caller {
     warnings: new Warnings(logger),
     timeoutMs,
     userAgent,
+    member: options.member,
     limiter: undefined,
     signals: [],
     guards: [],

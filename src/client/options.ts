@@ -27,6 +27,8 @@ export interface ClientOptions {
   readonly clock?: Clock | undefined;
   /** @internal */
   readonly instruments?: Instruments | undefined;
+  /** @internal The id of the fleet's member that it connects to. */
+  readonly member?: string | undefined;
 }
 
 export interface ServiceAccountOptions {

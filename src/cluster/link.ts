@@ -58,6 +58,7 @@ export class Link {
     const { clock, logger } = env;
     this.client = new Client({
       config: to.config,
+      member: id,
       clock,
       logger,
       instruments: { aroundRequest: this.#timed },

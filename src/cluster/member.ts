@@ -77,6 +77,10 @@ export class Member {
     return home;
   }
 
+  get isHome(): boolean {
+    return this.#isHome;
+  }
+
   /** It is absent while no controller uses the cluster. */
   get link(): Link | undefined {
     return this.#link;

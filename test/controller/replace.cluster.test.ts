@@ -50,6 +50,21 @@ test.for(bodies)("a $name whose immutable field changes is replaced", async ({ k
   expect(s.log.text("info")).toContain("cannot be changed in place");
 });
 
+test("the note of a replacement names the field, though the server blames the whole spec", async () => {
+  const s = await stage(cluster);
+  const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1024Mi" } } };
+  const bodyOf = (text) =>
+    setOf("one", {
+      replicas: 0,
+      minReadySeconds: text === "one" ? 1 : 2,
+      volumeClaimTemplates: [{ metadata: { name: "data", labels: { text } }, spec }],
+    });
+  await begin(s, StatefulSet, bodyOf, true);
+  await s.put("a", { text: "two" });
+  await expect.poll(() => s.log.text("info")).toContain("Replacing");
+  expect(s.log.text("info")).toContain("as spec.volumeClaimTemplates cannot be changed");
+});
+
 test("a change that the server accepts replaces nothing, and takes one request", async () => {
   const s = await stage(cluster);
   await begin(s, Secret, (text) => child("x", text), true);

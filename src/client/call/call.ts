@@ -55,7 +55,8 @@ export class Call {
 
   constructor(sender: Sender, request: Request) {
     this.#sender = sender;
-    this.#request = request;
+    const { member } = sender;
+    this.#request = member ? { ...request, action: `${request.action} in the cluster ${member}` } : request;
     this.#writes = Boolean(request.upgrade) || (request.method !== "GET" && request.method !== "HEAD");
   }
 
@@ -176,7 +177,10 @@ export class Call {
         const text = await readBody(reply, action, maxErrorBytes).then(String, () => "");
         const remedy =
           status === 401 ? expiredTokenRemedy(attempt.link.config.user, clock.date()) : undefined;
-        throw refusal(action, statusOf(reply, text, redactor()), remedy);
+        throw refusal(action, statusOf(reply, text, redactor()), {
+          remedy,
+          isMember: Boolean(this.#sender.member),
+        });
       }
       return await read(reply, scope, attempt.credential);
     } catch (thrown) {

@@ -83,12 +83,18 @@ export function statusOfEvent(object: JsonObject): Status {
   return { ...object, code: typeof object.code === "number" ? object.code : 500 };
 }
 
-/** `knownRemedy` replaces the one that the status suggests. */
-export function refusal(action: string, status: Status, knownRemedy?: string): ApiError {
+interface Advice {
+  /** Replaces the remedy that the status suggests. */
+  readonly remedy?: string | undefined;
+  /** Whether the server is a member of the fleet, whose RBAC is declared and installed apart from home's. */
+  readonly isMember?: boolean;
+}
+
+export function refusal(action: string, status: Status, advice: Advice = {}): ApiError {
   const { code, reason = STATUS_CODES[code], message = "" } = status;
-  const gist = withoutQuotedObject(message).trim();
+  const gist = withFewRules(withoutQuotedObject(message)).trim();
   const sentence = `Cannot ${action}: ${gist || "the server gave no explanation"} (${`${code} ${reason ?? ""}`.trim()}).`;
-  const remedy = knownRemedy ?? remedyFor(code, message);
+  const remedy = advice.remedy ?? remedyFor(status, advice);
   return apiError(remedy ? `${sentence} ${remedy}` : sentence, status);
 }
 
@@ -96,6 +102,17 @@ export function refusal(action: string, status: Status, knownRemedy?: string): A
 function withoutQuotedObject(message: string): string {
   const [start, end] = [message.indexOf(": Invalid value: "), message.lastIndexOf(": strict decoding error")];
   return start >= 0 && start < end ? message.slice(end + ": ".length) : message;
+}
+
+const escalation = "is attempting to grant RBAC permissions not currently held:";
+const mostRulesShown = 2;
+
+/** The server gives a line to each rule that the user may not grant, which would push the remedy out of a condition. */
+function withFewRules(message: string): string {
+  if (!message.includes(escalation)) return message;
+  const [head = "", ...rules] = message.replace(/ \(groups=\[.*?\]\)/, "").split("\n");
+  const more = rules.length - mostRulesShown;
+  return `${head} ${rules.slice(0, mostRulesShown).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
 }
 
 function redactStatus(status: Partial<Status>, redact: Redact): Partial<Status> {
@@ -106,7 +123,34 @@ function redactStatus(status: Partial<Status>, redact: Redact): Partial<Status> 
   return { ...clean(status), details: { ...status.details, causes: causes.filter(isRecord).map(clean) } };
 }
 
-function remedyFor(code: number, message: string): string | undefined {
+const memberPermissions = `the controller's "fleet.permissions" ("permissions" with runsIn: "fleet")`;
+const updateMember = `apply the output of "keelson manifests --member" in that cluster again`;
+
+/** In a member the right is most often declared already, and only the member's roles are older than the operator. */
+function denialRemedy({ isMember }: Advice): string {
+  const how = isMember
+    ? `${updateMember}, which an upgrade does not do. A right that no declared kind brings must first be in ${memberPermissions}`
+    : `add it to the controller's "permissions"`;
+  return `Grant that with a Role or ClusterRole, and bind it to this user. If the keelson command makes your RBAC, ${how}.`;
+}
+
+function howToDeclare(entry: string, { isMember }: Advice): string {
+  const where = isMember ? `${memberPermissions}, and ${updateMember}` : `the controller's "permissions"`;
+  return `If the keelson command makes your RBAC, add ${entry} to ${where}.`;
+}
+
+function escalationRemedy({ details }: Status, advice: Advice): string {
+  const rule = "Kubernetes lets a user grant only the rights that it holds, unless it has the verb";
+  if (details?.kind?.endsWith("bindings")) {
+    const entry = `{ resource: ClusterRole (or Role), resourceNames: [the name in roleRef], verbs: ["bind"] }`;
+    return `${rule} "bind" on the role. ${howToDeclare(entry, advice)}`;
+  }
+  const entry = `{ resource: ${details?.kind === "roles" ? "Role" : "ClusterRole"}, verbs: ["escalate"] }`;
+  return `${rule} "escalate", which lets it grant any. ${howToDeclare(`those rights or ${entry}`, advice)}`;
+}
+
+function remedyFor(status: Status, advice: Advice): string | undefined {
+  const { code, message = "" } = status;
   if (code === 401) {
     return "The server does not accept these credentials. Log in again, or renew the token or client certificate.";
   }
@@ -114,11 +158,9 @@ function remedyFor(code: number, message: string): string | undefined {
     return "The request carried no credentials. Check the user of the kubeconfig's context.";
   }
   if (code === 403 && message.includes('User "') && message.includes('" cannot ')) {
-    return (
-      "Grant that with a Role or ClusterRole, and bind it to this user. " +
-      `If the keelson command makes your RBAC, add it to the controller's "permissions".`
-    );
+    return denialRemedy(advice);
   }
+  if (code === 403 && message.includes(escalation)) return escalationRemedy(status, advice);
   if (code === 407) return "The proxy wants a login. Put user:password@ in its URL.";
   if (code >= 300 && code < 400) return "Redirects are not followed, so give the API server's own URL.";
   if (message.includes("strict decoding error")) {

@@ -12,6 +12,8 @@ export interface Sender {
   readonly warnings: Warnings;
   readonly timeoutMs: number;
   readonly userAgent: string;
+  /** The id of the fleet's member that the request goes to, which its errors name. */
+  readonly member?: string | undefined;
   readonly limiter: RateLimiter | undefined;
   readonly signals: readonly AbortSignal[];
   readonly guards: readonly (() => void)[];

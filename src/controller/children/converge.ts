@@ -182,7 +182,7 @@ export class Convergence {
     if (gone.length === 0) return;
     session.run.log.info(
       { fields: gone.slice(0, mostLogged).map(describePath) },
-      `Removed fields of ${target.id} that an earlier writer had left, or that made the apply invalid`,
+      `Removed fields of ${session.nameOf(target)} that an earlier writer had left, or that made the apply invalid`,
     );
   }
 }

@@ -189,7 +189,7 @@ export function isAdoptable(
   session: Session,
   target: Target,
   existing: KubeObject,
-  { adopt, call = "ctx.apply(Kind, object" }: { adopt: boolean; call?: string },
+  { adopt, call = "apply(Kind, object" }: { adopt: boolean; call?: string },
 ): boolean {
   const controller = controllingUid(existing);
   if (controller === session.owner.metadata.uid) return false;
@@ -197,17 +197,17 @@ export function isAdoptable(
   // A child whose annotations were removed looks like a copy of its labels. The apply names it, and so mends it.
   if (hasOnlyLabelOf(existing, session.owner)) return false;
 
-  const { ref, id } = target;
+  const { ref } = target;
   session.view.dependOn(target);
   const { kind, metadata } = session.owner;
   const owner = metadata.namespace === ref.namespace ? metadata.name : session.run.key;
   throw new Error(
-    `${id} already exists and is not controlled by ${kind} ${owner}. ${remedyFor(session, existing, call)}`,
+    `${session.nameOf(target)} already exists and is not controlled by ${kind} ${owner}. ${remedyFor(session, existing, call)}`,
   );
 }
 
 function remedyFor({ view: { subject }, run, away }: Session, taken: KubeObject, call: string): string {
-  const adoption = `take it over with ${call}, { adopt: true }).`;
+  const adoption = `take it over with ${away ? "cluster" : "ctx"}.${call}, { adopt: true }).`;
   const { metadata } = taken;
   const uid = controllingUid(taken);
   if (uid === undefined) return `Delete it, choose another name, or ${adoption}`;

@@ -122,7 +122,7 @@ export class Spoke {
   }
 
   visit(run: Run): RunInCluster {
-    return runIn(run, this.#options.member.id, this.#connection.cluster.client, this.link.usable);
+    return runIn(run, this.#options.member, this.#connection.cluster.client, this.link.usable);
   }
 
   /** Does a part of a run's work in this cluster. `there` is what `visit` gave for the run. */

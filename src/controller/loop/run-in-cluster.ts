@@ -1,4 +1,5 @@
 import type { Client } from "../../client/client.js";
+import type { Member } from "../../cluster/member.js";
 import { ForbiddenError } from "../../core/errors.js";
 import type { ReadRecord, WriteRecord } from "../../core/instruments.js";
 import type { Run } from "./run.js";
@@ -14,6 +15,7 @@ export interface RunInCluster extends Pick<
   | "signal"
   | "heldSince"
   | "client"
+  | "member"
   | "dry"
   | "wake"
   | "log"
@@ -24,6 +26,8 @@ export interface RunInCluster extends Pick<
   | "lags"
   | "startAfter"
 > {
+  /** What the user's code calls `client`. Default: `ctx.client`. */
+  readonly clientName?: string;
   /** How long a read may wait for a list that is under way. */
   readonly patienceMs: number;
   readonly reads: { push(read: ReadRecord): unknown };
@@ -34,7 +38,8 @@ export interface RunInCluster extends Pick<
  * A run in another cluster than its object's. Its calls there also end with `usable`. No tenure has brought that
  * cluster's watches up to date, so each must show a list that is newer than the tenure.
  */
-export function runIn(run: Run, cluster: string, client: Client, usable: AbortSignal): RunInCluster {
+export function runIn(run: Run, member: Member, client: Client, usable: AbortSignal): RunInCluster {
+  const { id: cluster, isHome } = member;
   const { id, key, ref, env, controller, heldSince, wake, reads, writes } = run;
   return {
     ...{ id, key, ref, env, controller, heldSince, wake },
@@ -42,6 +47,8 @@ export function runIn(run: Run, cluster: string, client: Client, usable: AbortSi
     get log() {
       return run.log.child({ cluster });
     },
+    member: isHome ? undefined : member,
+    clientName: isHome ? "ctx.home.client" : "cluster.client",
     patienceMs: 0,
     reads: { push: (read) => reads.push({ ...read, cluster }) },
     writes: { push: (write) => writes.push({ ...write, object: { ...write.object, cluster } }) },

@@ -107,6 +107,11 @@ export class Session implements Family {
     );
   }
 
+  /** What a message calls an object. It names the cluster, if that is not the owner's. */
+  nameOf({ id }: Target): string {
+    return this.away ? `${id} in the cluster ${this.away.clusterOf(undefined)}` : id;
+  }
+
   isOwner({ id }: Target): boolean {
     return !this.away && id === this.view.subject.id;
   }

@@ -1,6 +1,7 @@
 import { settlesWithin } from "../../core/async.js";
 import { UsageError } from "../../core/errors.js";
 import { describeKind } from "../../core/kind.js";
+import { keyOf } from "../../core/refs.js";
 import type { RunInCluster } from "../loop/run-in-cluster.js";
 import type { DeclaredKind } from "../wake/declared-kinds.js";
 import { assertAvailable } from "./availability.js";
@@ -29,9 +30,10 @@ export async function covering(
   const { kind, informer } = blamed;
   const remedy = informer.withheld.has(namespace ?? "")
     ? "Sharding gives it to another replica. Give the entry a namespace option of its own"
-    : "Add it to the namespaces of the entry or the manager";
+    : `Add it to the namespaces of the entry or ${run.member ? "the manager's fleet.namespace" : "the manager"}`;
+  const place = run.member ? ` of the cluster ${keyOf(run.member)}` : "";
   throw new UsageError(
     `Controller "${controller}" does not watch ${describeKind(kind)} in the namespace ` +
-      `"${namespace ?? ""}". ${remedy}, or go through ctx.client.`,
+      `"${namespace ?? ""}"${place}. ${remedy}, or go through ${run.clientName ?? "ctx.client"}.`,
   );
 }

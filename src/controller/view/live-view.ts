@@ -14,7 +14,7 @@ import type { Kind } from "../../core/kind.js";
 import { formatLabels } from "../../core/labels.js";
 import type { KubeObject, Ref, StoredMeta } from "../../core/object.js";
 import type { CallOptions } from "../../core/options.js";
-import { refForContext } from "../../core/refs.js";
+import { keyOf, refForContext } from "../../core/refs.js";
 import type { WriteVerb } from "../../core/writes.js";
 import type { RunInCluster } from "../loop/run-in-cluster.js";
 import { type DeclaredKind, type DeclaredKinds, ownerIndex } from "../wake/declared-kinds.js";
@@ -331,7 +331,8 @@ class LiveView implements ClusterView {
   }
 
   absent(target: Target): NotFoundError {
-    const message = `${target.id} was not found`;
+    const { member } = this.#run;
+    const message = `${target.id}${member ? ` in the cluster ${keyOf(member)}` : ""} was not found`;
     const error = new NotFoundError(message, { code: 404, reason: "NotFound", message });
     if (this.#echoes.mayHaveFound(target)) this.#run.excuse(error);
     this.#show(target, undefined);

@@ -212,16 +212,17 @@ export class DeclaredKinds {
 
   #refusal(kind: Kind, use: Use): Error {
     const [who, what] = [`Controller "${this.#controller}"`, describeKind(kind)];
+    const context = { "fleet.": "cluster", "home.": "ctx.home" }[this.#option] ?? "ctx";
     if (this.allows(kind, use)) {
       return new KindNotServedError(
-        `The server does not serve the optional kind ${what}. Ask "await ctx.serves(${kind.kind})" first.`,
+        `The server does not serve the optional kind ${what}. Ask "await ${context}.serves(${kind.kind})" first.`,
       );
     }
     const declared = [...this.declarations].filter((each) => isSameKind(each.kind, kind));
     if (use === "list" && declared.length > 0) {
       return new UsageError(
         `${who} reads ${what} on demand, so it holds no list of them. Get each by name, remove onDemand, ` +
-          `or go through ctx.client.`,
+          `or go through ${context}.client.`,
       );
     }
     if (declared.some(({ isEdited }) => isEdited)) {
@@ -233,7 +234,7 @@ export class DeclaredKinds {
     const { relations, action } = uses[use];
     return new UsageError(
       `${who} cannot ${action} ${what}, which it does not declare for that. ` +
-        `Add ${kind.kind} to "${this.#option}${relations[0]}", or go through ctx.client.` +
+        `Add ${kind.kind} to "${this.#option}${relations[0]}", or go through ${context}.client.` +
         (use === "patch" ? ` If the objects are not its own, add it to "edits".` : ""),
     );
   }
