@@ -1,5 +1,5 @@
 import { defineController } from "keelson";
-import { ClusterRole, ConfigMap, EventsEvent, Secret } from "keelson/kinds";
+import { ClusterRole, ConfigMap, EventsEvent, Namespace, RoleBinding, Role, Secret } from "keelson/kinds";
 import { explore, startSandbox } from "keelson/testing";
 import { expect, test } from "vitest";
 import { NameSwap } from "../../src/testing/relay/name-swap.js";
@@ -51,6 +51,114 @@ test("members on one server keep namesakes apart, and join, leave and change lab
   for (const { client } of [t, east, west]) expect(await client.delete(ClusterRole, t.namespace)).toBe(true);
 });
 
+test("members on one server prune only their own Namespaces, and settle waits until those have gone", async () => {
+  const controller = defineController({
+    name: "tenant",
+    for: ConfigMap,
+    fleet: { owns: [Namespace, Secret] },
+    async reconcile({ metadata }, ctx) {
+      const name = `${metadata.namespace}-acme`;
+      for (const member of await ctx.clusters({ labels: "tier=web" })) {
+        await member.apply(Namespace, { metadata: { name } });
+        await member.apply(Secret, child("x", member.name, { namespace: name }));
+      }
+      await ctx.prune();
+    },
+  });
+  const labels = { tier: "web" };
+  await using t = await startSandbox({
+    controllers: [controller],
+    members: { east: { labels }, west: { labels } },
+    manager: { fleet: { namespace: undefined } },
+  });
+  const { east, west } = t.members;
+  const name = `${t.namespace}-acme`;
+  await put(t, {});
+  await t.settle({ timeoutMs: 10_000 });
+  expect(t.takeWrites().filter((line) => line.startsWith("delete"))).toEqual([]);
+  const owned = await east.client.list(Secret, { labels: "keelson.dev/controller=tenant" });
+  expect(owned.map(valueOf)).toEqual(["east"]);
+
+  // A Namespace that somebody's finalizer holds is at rest.
+  const hold = (finalizers) =>
+    east.client.patch(Secret, { namespace: name, name: "x" }, { merge: { metadata: { finalizers } } });
+  await hold(["other.test/hold"]);
+  await t.client.delete(ConfigMap, "app");
+  await t.settle();
+  expect(await west.client.get(Namespace, name)).toBeUndefined();
+  expect((await east.client.get(Namespace, name)).status.phase).toBe("Terminating");
+  await hold(null);
+  await t.settle();
+  expect([await east.client.get(Namespace, name), await t.client.get(ConfigMap, "app")]).toEqual([
+    undefined,
+    undefined,
+  ]);
+});
+
+test("members take the place of the sources in a module's own options", async () => {
+  const fleet = {
+    secrets: { namespace: "fleet", labels: "a" },
+    clusterApi: {},
+    kubeconfig: "absent",
+    home: "hq",
+  };
+  await using t = await startSandbox({
+    controllers: [spreader],
+    members: { east: {} },
+    manager: { fleet, logger: recordingLogger() },
+    rbac: true,
+  });
+  await put(t, { value: "1" });
+  await t.settle();
+  const { metadata } = await t.members.east.client.get(Secret, "x");
+  expect(metadata.annotations["keelson.dev/fleet-owner"]).toMatch(/^hq:/);
+  expect(t.relay.requests({ resource: "secrets" })).toEqual([]);
+});
+
+test("an error from a member names the member, and the remedy that holds there", async () => {
+  const messages = {};
+  const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "cluster-admin" };
+  const resources = Array.from({ length: 40 }, (_, at) => `things${at}`);
+  const rules = [{ apiGroups: [""], resources, verbs: ["get"] }];
+  const controller = defineController({
+    name: "hub",
+    for: ConfigMap,
+    fleet: { owns: [Secret, Role, RoleBinding] },
+    async reconcile(_, ctx) {
+      const member = await ctx.cluster("east");
+      const calls = {
+        unwatched: () => member.apply(Secret, child("x", "", { namespace: "default" })),
+        undeclared: () => member.get(ConfigMap, "x"),
+        taken: () => member.apply(Secret, child("taken")),
+        absent: () => member.modify(Secret, "absent", () => undefined),
+        invalid: () => member.apply(Secret, child("Not_A_Name")),
+        bind: () => member.apply(RoleBinding, { metadata: { name: "x" }, roleRef }),
+        escalate: () => member.apply(Role, { metadata: { name: "x" }, rules }),
+        forbidden: () => member.client.list(ClusterRole),
+      };
+      for (const [name, call] of Object.entries(calls))
+        await call().catch(({ message }) => (messages[name] = message));
+    },
+  });
+  await using t = await startSandbox({ controllers: [controller], members: { east: {} }, rbac: true });
+  await t.members.east.client.create(Secret, child("taken"));
+  await put(t, {});
+  await expect.soft(t.settle()).rejects.toThrow('"fleet.permissions"');
+  await t.settle();
+  const expected = {
+    unwatched: /"default" of the cluster east\..*fleet\.namespace.*cluster\.client/,
+    undeclared: /"fleet.reads", or go through cluster\.client/,
+    taken: /taken in the cluster east already exists.*cluster\.apply\(/,
+    absent: /absent in the cluster east/,
+    invalid: /^Cannot apply Secret \S+ in the cluster east: /,
+    bind: /^Cannot apply RoleBinding.* verbs: \["bind"\] }.*"fleet.permissions"/,
+    escalate: /^Cannot apply Role .* and 38 more .* verbs: \["escalate"\] }/,
+    forbidden: /in the cluster east: .*"keelson manifests --member".* again/,
+  };
+  for (const [name, pattern] of Object.entries(expected)) expect.soft(messages[name]).toMatch(pattern);
+  expect(messages.escalate.length).toBeLessThan(1000);
+});
+
 test("settle waits for a member's cache, and not for a member that is down", async () => {
   const members = { east: {}, west: {} };
   await using t = await startSandbox({ controllers: [spreader], members, logger: recordingLogger() });
@@ -75,6 +183,7 @@ test("settle waits for a member's cache, and not for a member that is down", asy
 });
 
 test("a controller that runs in the fleet gets its RBAC there, and a refusal names the member", async () => {
+  let strayed;
   const controller = defineController({
     name: "local",
     for: ConfigMap,
@@ -83,6 +192,7 @@ test("a controller that runs in the fleet gets its RBAC there, and a refusal nam
     async reconcile({ data }, ctx) {
       await ctx.apply(Secret, child("x", ctx.clusterName));
       ctx.event("Normal", "Made");
+      if (data.strays) strayed = await ctx.get(Secret, { namespace: "default", name: "x" }).catch(String);
       if (data.pries) await ctx.client.list(ClusterRole).catch(() => undefined);
     },
   });
@@ -98,8 +208,9 @@ test("a controller that runs in the fleet gets its RBAC there, and a refusal nam
   expect([await valueIn(t), ...(await values(t))]).toEqual([undefined, "east", undefined]);
   expect(await east.client.list(EventsEvent, { namespace: t.namespace })).toMatchObject([{ reason: "Made" }]);
 
-  await put(west, { pries: "yes" });
+  await put(west, { pries: "yes", strays: "yes" });
   await expect(t.settle()).rejects.toThrow(/does not allow in west:\n.*cannot list resource "clusterroles"/);
+  expect(strayed).toMatch(/of the cluster west\..*fleet\.namespace.*ctx\.client/);
 });
 
 test("explore strikes in members, and a sound operator passes", async () => {
@@ -147,5 +258,4 @@ test.each([
   [{ members: { east: { lables: {} } } }, "lables"],
   [{ members: { east: { labels: { a: 1 } } } }, "members.east: labels"],
   [{ members: { east: { cluster: Promise.resolve() } } }, "await startCluster()"],
-  [{ members: {}, manager: { fleet: { kubeconfig: "a" } } }, "manager.fleet.kubeconfig"],
 ])("%j is refused", (options, message) => expect(startSandbox(options)).rejects.toThrow(message));

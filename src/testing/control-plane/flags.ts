@@ -31,7 +31,11 @@ export const defaultControllers: readonly string[] = [
 ];
 
 /** The names that kube-controller-manager knows these by, besides the short ones. */
-const longNames = { job: "job-controller", "pvc-protection": "persistentvolumeclaim-protection-controller" };
+const longNames = {
+  namespace: "namespace-controller",
+  job: "job-controller",
+  "pvc-protection": "persistentvolumeclaim-protection-controller",
+};
 
 /** Whether a list for `--controllers` turns one on. The first entry that names it decides, and then a `*`. */
 export function runsController(list: readonly string[] | undefined, name: keyof typeof longNames): boolean {

@@ -119,6 +119,9 @@ export class Forwarder {
     }
     await beforeReply();
 
+    const isListing = record.verb === "list" || record.verb === "watch";
+    // A swap may leave objects out.
+    if (this.#swap && isListing) delete response.headers["content-length"];
     reply.writeHead(status, endToEnd(response.headers));
     if (record.verb === "watch" && status === 200 && !this.#swap) {
       this.#relayWatch(subject, response, reply, gone);
@@ -130,7 +133,7 @@ export class Forwarder {
     }
     response.on("error", () => cut(reply));
     if (this.#swap) reply.flushHeaders?.();
-    (this.#swap ? response.pipe(this.#swap.inStream()) : response).pipe(reply);
+    (this.#swap ? response.pipe(this.#swap.inStream({ isListing })) : response).pipe(reply);
   }
 
   #send(request: Outgoing): Promise<IncomingMessage> {

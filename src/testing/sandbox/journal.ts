@@ -27,6 +27,11 @@ export class Journal {
   /** The kinds written inside the namespace. */
   readonly kinds = new Map<string, Kind>();
   readonly strays = new Map<string, Stray>();
+  /**
+   * The Namespaces that the operator has made or deleted, unless the test deleted them since. A test that does so wants
+   * to see the operator in a namespace that is terminating, or is only tidying up.
+   */
+  readonly operatorNamespaces = new Set<string>();
   /** The base64 values of the Secrets written, so that reports can hide them wherever they were copied to. */
   readonly secrets: Set<string>;
   testWrites = 0;
@@ -62,6 +67,8 @@ export class Journal {
         this.inFlight--;
         const name = write.name ?? (outcome.type === "stored" ? outcome.object.metadata.name : undefined);
         if (outcome.type !== "refused") this.#remember({ ...write, name }, outcome);
+        if (outcome.type !== "refused" && name && groupKindOf(write) === "Namespace")
+          this.#noteNamespace(name, write, author);
         if (author === "operator") this.#describe({ ...write, name }, outcome);
         else this.testWrites++;
         if (outcome.type === "stored") for (const value of secretsIn(outcome.object)) this.secrets.add(value);
@@ -82,6 +89,12 @@ export class Journal {
       const mayBeNew = this.strays.get(id)?.mayBeNew ?? (verb === "create" || verb === "apply");
       this.strays.set(id, { kind, ref: { namespace, name }, mayBeNew });
     }
+  }
+
+  #noteNamespace(name: string, { verb }: Write, author: "test" | "operator"): void {
+    if (author === "test" && verb === "delete") this.operatorNamespaces.delete(name);
+    if (author === "operator" && ["create", "apply", "delete"].includes(verb))
+      this.operatorNamespaces.add(name);
   }
 
   #describe({ verb, kind, namespace, name = "*", subresource }: Write, outcome: WriteOutcome): void {

@@ -10,7 +10,13 @@ import { checkMemberLabels, type SandboxOptions } from "./options.js";
 import { OperatorAccount } from "./rbac.js";
 import type { SettleOptions } from "./settle.js";
 import { type ClusterSite, openMemberSite } from "./site.js";
-import { actingAs, type Feed, type MemberSite, type SandboxFleet } from "./surroundings.js";
+import {
+  actingAs,
+  type Feed,
+  type MemberOptions,
+  type MemberSite,
+  type SandboxFleet,
+} from "./surroundings.js";
 
 /** One member cluster of a sandbox. */
 export interface SandboxMember {
@@ -40,11 +46,14 @@ export class Members implements SandboxFleet {
 
   /** What it has opened is in `sites`, to be closed, even if it rejects. */
   async open(home: ClusterSite, { members = {}, rbac, signal }: SandboxOptions): Promise<void> {
-    const servers = new Set([home.cluster.config.server]);
+    const servers = [home, ...Object.values<MemberOptions>(members)].map(
+      ({ cluster = home.cluster }) => cluster.config.server,
+    );
+    const taken = new Set([home.namespace]);
     for (const [name, options] of Object.entries(members)) {
       const { cluster = home.cluster, labels = {}, joined = true } = options;
-      const site = await openMemberSite(home, name, cluster, servers.has(cluster.config.server), signal);
-      servers.add(cluster.config.server);
+      const isShared = servers.filter((server) => server === cluster.config.server).length > 1;
+      const site = await openMemberSite(home, name, cluster, isShared ? taken : undefined, signal);
       const account = rbac ? new OperatorAccount(site.cluster.client, site.namespace, name) : undefined;
       this.sites.push({ ...site, name, options, account, labels: { ...labels }, isJoined: joined });
     }

@@ -1,4 +1,5 @@
 import { Client } from "../../client/client.js";
+import { sourceOptionNames } from "../../cluster/sources/options.js";
 import type { Controller } from "../../controller/define/definition.js";
 import { ignore } from "../../core/async.js";
 import type { Loop } from "../../controller/loop/loop.js";
@@ -32,7 +33,10 @@ export function managerOptions(
   given: SandboxManagerOptions | undefined,
   feed: Feed | undefined,
 ): SandboxManagerOptions {
-  return { namespace, ...given, ...(feed && { fleet: { namespace, ...given?.fleet, source: feed.source } }) };
+  if (!feed) return { namespace, ...given };
+  // The options may be those of production, whose sources lead to real clusters.
+  const noSources = Object.fromEntries(sourceOptionNames.map((name) => [name, undefined]));
+  return { namespace, ...given, fleet: { namespace, ...given?.fleet, ...noSources, source: feed.source } };
 }
 
 export function addControllers(
@@ -81,7 +85,7 @@ export class Operator {
     this.members = fleet?.sites ?? [];
     this.#feed = fleet?.feed();
     const options = managerOptions(namespace, manager, this.#feed);
-    this.manager = new Manager({ drainMs: 0, ...options, client: this.#client });
+    this.manager = new Manager({ drainMs: 0, ...options, logger: undefined, client: this.#client });
     if (this.manager.fleet) followLinks(this.manager.fleet, this.members, this.#crashed.signal);
     this.additions = addControllers(this.manager, controllers, namespace);
   }

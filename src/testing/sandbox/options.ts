@@ -1,4 +1,3 @@
-import { sourceOptionNames } from "../../cluster/sources/options.js";
 import { UsageError } from "../../core/errors.js";
 import { isDictionary, isRecord } from "../../core/json.js";
 import { isLabelValue, isQualifiedName } from "../../core/labels.js";
@@ -29,9 +28,9 @@ export interface SandboxOptions<Member extends string = string> {
   readonly crds?: readonly CrdSource[] | undefined;
   /** Default: the one that `shareCluster` started. */
   readonly cluster?: Cluster | undefined;
-  /** The clusters of the operator's fleet, by name. Default: no fleet. */
+  /** The clusters of the operator's fleet, by name. They replace the sources in `manager.fleet`. Default: no fleet. */
   readonly members?: Readonly<Record<Member, MemberOptions>> | undefined;
-  /** For `new Manager`. Default: it watches only the sandbox's namespace. */
+  /** For `new Manager`, but for its `logger`, which the sandbox's replaces. Default: it watches only the sandbox's namespace. */
   readonly manager?: SandboxManagerOptions | undefined;
   /** Receives the log of the operator and its webhooks. Default: warnings and errors go to standard error. */
   readonly logger?: Logger | undefined;
@@ -77,20 +76,14 @@ export function checkSandboxOptions(
   }
   if (!Array.isArray(crds)) throw new UsageError(`${where}: crds must be an array.`);
   if (!isRecord(manager)) throw new UsageError(`${where}: manager must be options for new Manager.`);
-  const taken = ["config", "client", "cache", "logger"].find((name) => name in manager);
+  const taken = ["config", "client", "cache"].find((name) => name in manager);
   if (taken) throw new UsageError(`${where}: the sandbox sets manager.${taken} itself. Remove it.`);
-  if (options.members !== undefined) checkMembers(where, options.members, options.manager?.fleet);
+  if (options.members !== undefined) checkMembers(where, options.members);
 }
 
-function checkMembers(
-  where: string,
-  members: NonNullable<SandboxOptions["members"]>,
-  fleet: SandboxManagerOptions["fleet"],
-): void {
+function checkMembers(where: string, members: NonNullable<SandboxOptions["members"]>): void {
   if (!isDictionary(members))
     throw new UsageError(`${where}: members must have options for each name, like { east: {}, west: {} }.`);
-  const source = sourceOptionNames.find((name) => fleet?.[name] !== undefined);
-  if (source) throw new UsageError(`${where}: members take the place of manager.fleet.${source}. Remove it.`);
   for (const [name, member] of Object.entries(members)) {
     if (!/^[\w.-]{1,63}$/.test(name))
       throw new UsageError(`${where}: a member's name must be up to 63 letters, digits, "_", "." and "-".`);

@@ -89,8 +89,10 @@ export class OperatorAccount implements OperatorIdentity {
     for (const text of unreported) this.#denials.set(text, true);
     throw new Error(
       `The operator asked for what its generated RBAC does not allow${inMember(this.#member)}:\n  - ${unreported.join("\n  - ")}\n` +
-        `Declare the kind in the controller, or add the verb to its "permissions". ` +
-        `If the operator's module exports permissions, pass them as rbac: { permissions }.`,
+        `Declare the kind in the controller, or add the verb to its ` +
+        (this.#member === undefined
+          ? `"permissions". If the operator's module exports permissions, pass them as rbac: { permissions }.`
+          : `"fleet.permissions", or to "permissions" with runsIn: "fleet".`),
     );
   }
 

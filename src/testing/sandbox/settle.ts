@@ -9,10 +9,12 @@ import type { CallOptions } from "../../core/options.js";
 import { CustomResourceDefinition } from "../../kinds/apiextensions.js";
 import { Pod } from "../../kinds/core.js";
 import { isCrd } from "../control-plane/crd-sources.js";
+import { runsController } from "../control-plane/flags.js";
 import type { Kubelet } from "../kubelet/kubelet.js";
 import { type Busy, cacheBusy, informersOf, operatorBusy, within, working } from "./busy.js";
 import { garbageBusy } from "./garbage.js";
 import type { Journal, Stray } from "./journal.js";
+import { namespacesBusy } from "./namespaces.js";
 import type { Operator } from "./operator.js";
 import { stoppingPods } from "./pods.js";
 import { inspectWorkloads, isInspected } from "./workloads.js";
@@ -213,7 +215,12 @@ async function kubernetesBusy(scene: Scene): Promise<Busy[]> {
     ...kinds.filter((kind) => !isInspected(kind)).map(list),
     ...[...journal.strays.values()].map(fetch),
   ]);
-  return [...workloads.busy, ...(await garbageBusy(client, [...workloads.objects, ...lists.flat()]))];
+  const garbage = await garbageBusy(client, [...workloads.objects, ...lists.flat()]);
+  // The collector may be about to delete a Namespace, so those are looked at after it.
+  const going = runsController(scene.kubernetesControllers, "namespace")
+    ? await namespacesBusy(client, journal.operatorNamespaces)
+    : [];
+  return [...workloads.busy, ...garbage, ...going];
 }
 
 /** The server takes a moment to accept or refuse a new CRD, and to delete the objects of an old one. */

@@ -40,21 +40,25 @@ export async function openSite(cluster: Access, signal?: AbortSignal): Promise<S
   return siteIn(cluster, new Journal(await createNamespace(cluster.client, signal)));
 }
 
-/** The namespace has the name of the home's. If that is taken on the member's server, another stands in for it. */
+/**
+ * The namespace has the name of the home's. On a server that the member shares, another stands in for it. `taken` is
+ * given for such a server, and collects the real names of the sandbox's namespaces.
+ */
 export async function openMemberSite(
   home: Site,
   name: string,
   given: Cluster,
-  isTaken: boolean,
+  taken: Set<string> | undefined,
   signal: AbortSignal | undefined,
 ): Promise<ClusterSite> {
   const { namespace } = home;
   const journal = new Journal(namespace, { name, home: home.journal });
-  if (!isTaken) {
+  if (!taken) {
     await given.client.create(Namespace, { metadata: { name: namespace } }, { signal });
     return { ...(await siteIn(given, journal)), cluster: given };
   }
-  const cluster = await withSwap(given, new NameSwap(namespace, await createNamespace(given.client, signal)));
+  const standIn = await createNamespace(given.client, signal);
+  const cluster = await withSwap(given, new NameSwap(namespace, standIn, taken.add(standIn)));
   try {
     const site = await siteIn(cluster, journal);
     return { ...site, cluster, close: () => site.close().finally(() => cluster.stop()) };
