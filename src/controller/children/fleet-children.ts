@@ -215,8 +215,8 @@ export class FleetChildren {
     { uid }: StoredMeta,
     { from, to }: { from: string; to: string },
   ): Promise<void> {
-    // A mark counts only if its member is in the record, which a `keep` alone does not see to.
-    await this.#hold([to]);
+    // A mark counts only while its member is in the record, which a `keep` alone does not see to.
+    if (!this.#sessions.get(to)?.hasMadeRemoteChild) return;
     const metadata = { uid, annotations: { [fleetClusterAnnotation]: to } };
     await this.#sessions.get(from)?.save({ verb: "patch", target, patch: { merge: { metadata } } });
   }
