@@ -62,6 +62,7 @@ export class Link {
     const { clock, logger } = env;
     this.client = new Client({
       config: to.config,
+      member: id,
       clock,
       logger,
       instruments: { aroundRequest: this.#timed },
