@@ -16,7 +16,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { createNamespace } from "../../src/testing/sandbox/site.js";
 import { keelson, project, useBuild } from "../cli/built.js";
-import { temporaryFolder } from "../cli/support.js";
+import { objectsIn, temporaryFolder } from "../cli/support.js";
 import { build, kinds, noted, Shop } from "./shop.js";
 import { edited, site, summariesOf, writesOf } from "./support.js";
 
@@ -201,6 +201,45 @@ test("an external's create and delete are reported and not called, and dropping 
   ]);
 });
 
+test("a run that asks the service about a thing that the plan did not make is planned whole, or said not to be", async () => {
+  const { plan, run, create } = await site(cluster, kinds);
+  await create(Shop, "a", { spec: {} });
+  const polling = (request, ifAbsent, more = "") =>
+    build(
+      `let id = await ctx.external(bucket, ${request});
+      if (!id.startsWith("id-")) ${ifAbsent};
+      await ctx.prune();
+      ctx.setStatus({ note: "1" });`,
+      "externals: [bucket],",
+      `const bucket = defineExternal({ name: "bucket", create: (_, { key }) => "id-" + key, delete() {}, find() {}, ${more} });`,
+    );
+  await run(polling('{ key: "logs" }', ""), noted("1", "a"));
+
+  const whole = await plan(
+    polling('{ key: "data" }', 'await ctx.external(bucket, { key: "data", vanished: id })'),
+    "--fail-on=delete",
+  );
+  expect([whole.code, ...summariesOf(whole.findings)]).toEqual([
+    3,
+    '1 Shop: the external "bucket" is deleted.',
+    '1 Shop: the external "bucket" is created.',
+  ]);
+  const refused = await plan(
+    polling('{ key: "data" }', 'throw new Error("Malformed id")'),
+    "--fail-on=delete",
+  );
+  expect([refused.code, ...summariesOf(refused.unchecked)]).toEqual([
+    1,
+    expect.stringContaining('the id "planned"'),
+  ]);
+
+  const swapped = await plan(polling('{ key: "data", adopt: "id-old" }', "", "retain: () => true"));
+  expect(summariesOf(swapped.findings)).toEqual([
+    '1 Shop: the external "bucket" is adopted.',
+    '1 Shop: the external "bucket" is left in place.',
+  ]);
+});
+
 test("a renamed controller, a dropped kind and a renamed finalizer are found, and others' marks are not", async () => {
   const { plan, run, create } = await site(cluster, kinds);
   for (const name of ["a", "b"])
@@ -326,6 +365,7 @@ test("a file previews an edit, a new object, and a change to what runs read", as
     stdout: "",
     stderr: expect.stringMatching(/would refuse Shop .*unknown field "spec.sise"/),
   });
+  expect(refused.stderr).not.toContain("fieldValidation");
 });
 
 test("it plans in each member, and a member that is out of reach makes the plan incomplete", async () => {
@@ -374,6 +414,55 @@ test("it plans in each member, and a member that is out of reach makes the plan 
   expect((await cluster.client.get(ConfigMap, objects[0])).data).toEqual({ v: "1" });
 });
 
+test("with the account of manifests --member, an unchanged fleet has no changes, and a new kind names the member", async () => {
+  const { client } = cluster;
+  const [{ plan, planText, run, create, namespace }, there] = [
+    await site(cluster, kinds),
+    await createNamespace(client),
+  ];
+  const old = build(
+    `for (const member of await ctx.clusters()) {
+      await member.apply(ConfigMap, { metadata: { namespace: "${there}", name } });
+    }
+    ctx.setStatus({ note: "1" });`,
+    "fleet: { owns: [ConfigMap] },",
+    `export const managerOptions = { fleet: { secrets: { namespace: "${namespace}", labels: "fleet" }, namespace: "${there}" } };
+    export const there = defineController({ name: "there", for: Shop, runsIn: "fleet", plannable: true, reconcile() {} });`,
+  );
+  const { stdout } = await keelson(["manifests", "--member", "--no-crds", "-n", there], {
+    cwd: await project({ "operator.js": old }),
+  });
+  for (const object of objectsIn(stdout))
+    await client.create({ apiVersion: object.apiVersion, kind: object.kind }, object);
+  const request = { metadata: { namespace: there, name: "demo-member" }, spec: {} };
+  const { status } = await client.create(ServiceAccount, request, { subresource: "token" });
+  const kubeconfig = (await readFile(cluster.kubeconfigPath, "utf8")).replace(
+    cluster.config.user.token,
+    status.token,
+  );
+  await create(Secret, "east", { metadata: { labels: { fleet: "yes" } }, stringData: { kubeconfig } });
+  await create(Shop, "a", { spec: {} });
+  await run(old, noted("1", "a"));
+  expect.soft((await planText(old)).stdout).toBe("No changes.\n");
+
+  const write = `await member.apply(Secret, { metadata: { namespace: "${there}", name } }); await member.apply(`;
+  const read = `await member.client.get(Secret, { namespace: "${there}", name }); await member.apply(`;
+  for (const next of [
+    edited(old, ["owns: [ConfigMap] }", "owns: [ConfigMap, Secret] }"], ["await member.apply(", write]),
+    edited(old, ["await member.apply(", read]),
+  ]) {
+    const { unchecked, code } = await plan(next);
+    expect([code, ...summariesOf(unchecked)]).toEqual(
+      expect.arrayContaining([
+        1,
+        `1 Shop: the operator's account in the cluster ${namespace}/east lacks a permission that the run needs.`,
+      ]),
+    );
+    for (const { sample } of unchecked)
+      expect(sample.message).toMatch(/^Apply .*"keelson manifests --member".* cannot /);
+  }
+});
+
 test("a missing permission or CRD makes the plan incomplete, and never passes for no changes", async () => {
   const { planText, plan, create, namespace } = await site(cluster, kinds);
   await create(Shop, "a", { spec: {} });
@@ -412,6 +501,7 @@ test("a missing permission or CRD makes the plan incomplete, and never passes fo
     "1 Shop: you lack a permission that the run needs.",
     "The CRD and the objects of Shop.plan.test could not be checked.",
   ]);
+  expect(JSON.stringify(denied)).not.toContain("makes your RBAC");
 });
 
 test("it takes no ambient cluster, and no unknown class", async () => {

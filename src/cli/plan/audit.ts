@@ -12,7 +12,7 @@ import { maskKubeconfigs } from "../../telemetry/mask-secrets.js";
 import { counted } from "../counted.js";
 import type { Operator } from "../operator/operator.js";
 import { Abandonment } from "./abandoned.js";
-import { isDenied } from "./endings.js";
+import { isDenied } from "./denials.js";
 import type { Finding } from "./findings.js";
 import { unchecked, unreachable } from "./obstacles.js";
 import { checkResource } from "./resources.js";
@@ -92,10 +92,10 @@ async function auditCluster(
   const asServed = (kinds: readonly Kind[]) =>
     served.filter((each) => kinds.some((kind) => groupKindOf(kind) === groupKindOf(each)));
 
-  // A member's account has only what the operator needs there, which is not CRDs or the kinds that it dropped.
+  // A member's account may be older than this build, or made by hand.
   const attempt = (what: string, work: Promise<Finding[]>) =>
     work.catch((error: unknown): Finding[] => {
-      const finding = unchecked(`${what}${where} could not be checked.`, toError(error));
+      const finding = unchecked(`${what}${where} could not be checked.`, toError(error), survey.cluster);
       return [isMember && isDenied(error) ? { ...finding, type: "unforeseen" } : finding];
     });
   const denied: string[] = [];
@@ -119,8 +119,9 @@ async function auditCluster(
       attempt(`The finalizers of the kind ${groupKindOf(kind)}`, abandonment.finalizers(survey, kind)),
     )),
   ];
-  if (denied.length === 0) return findings;
-  const sentence = `${counted(denied.length, "kind")}${where} may not be listed, so abandoned children of those are not found.`;
+  // A member's account is meant to list only the kinds that the operator uses, and it made no children of any other.
+  if (denied.length === 0 || isMember) return findings;
+  const sentence = `${counted(denied.length, "kind")} may not be listed, so abandoned children of those are not found.`;
   return [...findings, { type: "unforeseen", sentence, message: denied.sort().join(", ") } as const];
 }
 

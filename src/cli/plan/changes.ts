@@ -1,5 +1,6 @@
 // Says what a write means to those who run the cluster: what changes, what goes, and whether Pods restart.
-import { controllerLabel } from "../../controller/children/marks.js";
+import { claimedUid, controllerLabel, isRetained } from "../../controller/children/marks.js";
+import { labelOf, thingsOf } from "../../controller/externals/record.js";
 import { isRecord, jsonEqual, type JsonObject } from "../../core/json.js";
 import { groupKindOf } from "../../core/kind.js";
 import { diff, type Difference } from "./diff.js";
@@ -55,7 +56,9 @@ function removal(before: Whole): Change {
 
 function update(before: Whole, after: Whole): Change | undefined {
   const differences = diff(before, after);
-  if (differences.length === 0) return undefined;
+  const tie = tieOf(before, after);
+  if (differences.length === 0)
+    return tie ? { type: "update", sentence: `{objects} ${tie}.`, diff: [] } : undefined;
   const restart = restartOf(before, after);
   const fields = [...new Set(differences.map(fieldOf))];
   const more = fields.length > mostNamed ? [`${fields.length - mostNamed} more`] : [];
@@ -66,10 +69,38 @@ function update(before: Whole, after: Whole): Change | undefined {
   return {
     type: "update",
     classes: restart ? ["restart"] : [],
-    sentence: `{objects}: ${what}.`,
+    sentence: `{objects}: ${what}${tie ? `, and {it|they} ${tie}` : ""}.`,
     shape: shapeOf(differences),
     diff: differences,
   };
+}
+
+/** The end of a sentence that says what a change of keelson's marks, which no diff shows, means for a child. */
+function tieOf({ metadata: old }: Whole, { metadata: next }: Whole): string | undefined {
+  const [owner, nextOwner] = [claimedUid(old), claimedUid(next)];
+  if (owner !== nextOwner) return nextOwner ? "{is|are} adopted" : "{is|are} released";
+  if (isRetained(old) !== isRetained(next))
+    return isRetained(next) ? "{is|are} retained from now on" : "{is|are} no longer retained";
+  const stamp = next.labels?.[controllerLabel];
+  return stamp && stamp !== old.labels?.[controllerLabel]
+    ? `{passes|pass} to the controller "${stamp}"`
+    : undefined;
+}
+
+/** What becomes of an owner's externals with no call to their service, so that only its record tells. */
+export function recordedChangesOf({ before, after }: Fate, controller: string): Change[] {
+  const earlier = new Map((before ? thingsOf(before, controller) : []).map((thing) => [thing.token, thing]));
+  return (after ? thingsOf(after, controller) : []).flatMap((thing) => {
+    const old = earlier.get(thing.token);
+    const isLeft = thing.pruned === "retained" && old?.pruned !== "retained";
+    if (!isLeft && (old || !thing.adopted)) return [];
+    return {
+      type: "external",
+      sentence: `{objects}: the external "${thing.name}" is ${isLeft ? "left in place" : "adopted"}.`,
+      shape: thing.key ?? "",
+      message: thing.id === undefined ? labelOf(thing) : `${labelOf(thing)} "${thing.id}"`,
+    };
+  });
 }
 
 /** The end of a sentence that says how Pods restart, if they do. */
@@ -96,7 +127,7 @@ function fieldOf({ path }: Difference): string {
 /** Lists' items are often named after their object, and a status differs in many small ways. */
 function shapeOf(differences: readonly Difference[]): string {
   const paths = differences.map(({ path }) =>
-    path.replace(/^status\b.*/s, "status").replace(/\[\w+=[^\]]*\]/g, "[]"),
+    path.replace(/^status\b.*/s, "status").replace(/\[([\w.]+=[^\]]*|\d+)\]/g, "[]"),
   );
   return [...new Set(paths)].sort().join();
 }

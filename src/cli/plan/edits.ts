@@ -6,6 +6,7 @@ import { describeKind, groupKindOf, type Kind } from "../../core/kind.js";
 import type { StoredMeta } from "../../core/object.js";
 import { keyOf } from "../../core/refs.js";
 import { type Manifest, readManifests } from "../../testing/manifests.js";
+import { planMessageOf } from "./denials.js";
 import { located } from "./dry-cluster.js";
 import { DryRuns, type Fate, fetchWhole } from "./dry-runs.js";
 import { merged } from "./patches.js";
@@ -57,13 +58,16 @@ export async function rehearseEdits(client: Client, manifests: readonly Manifest
       );
     } catch (error) {
       if (!(error instanceof ApiError) || error.code >= 500) throw error;
-      const remedy = error.message.includes("unknown field")
-        ? " If the field is new in this build, install its CRD first."
-        : "";
-      throw new UsageError(
-        `--file: the server would refuse ${kind.kind} ${keyOf(ref)}. ${error.message}${remedy}`,
-      );
+      throw new UsageError(`--file: the server would refuse ${kind.kind} ${keyOf(ref)}. ${reasonOf(error)}`);
     }
   }
   return runs.fates;
+}
+
+/** The client's advice about an unknown field is meant for a program, and not for whoever wrote a file. */
+function reasonOf(error: ApiError): string {
+  const unknown = error.status.message?.match(/unknown field "[^"]*"/g);
+  return unknown
+    ? `It has the ${unknown.join(" and the ")}. Correct the file, or install the CRD first if the field is new in this build.`
+    : planMessageOf(error);
 }

@@ -1,12 +1,14 @@
 // Why a planned run did not get to its end. It may be the build's fault, a limit of planning, or that the plan could not look.
 import { ConnectionError } from "../../client/client.js";
+import { plannedId } from "../../controller/externals/service.js";
 import type { RehearsedRun } from "../../controller/loop/planner.js";
 import { statusOf } from "../../controller/reconcile/status-draft.js";
 import { ownMessage } from "../../controller/reconcile/trouble.js";
 import type { ObjectRef } from "../../core/cause.js";
-import { ApiError, ForbiddenError, isNamespaceTerminating, messageOf } from "../../core/errors.js";
+import { ApiError, isNamespaceTerminating, messageOf } from "../../core/errors.js";
 import type { RunReport } from "../../core/instruments.js";
 import type { KubeObject } from "../../core/object.js";
+import { isDenied, planMessageOf } from "./denials.js";
 import { type Finding, wordingOf } from "./findings.js";
 
 /** A run that had bad luck is tried again at once. One that a list or a cluster held up is woken by that. */
@@ -19,6 +21,10 @@ interface Circumstances {
   readonly refusedCall: string | undefined;
   /** The first error of its calls that `blindnessIn` found. */
   readonly blindness: Error | undefined;
+  /** The member that denied a request, or `undefined` if home did. */
+  readonly deniedIn: (denial: Error) => string | undefined;
+  /** Whether it was given the id of an external that was not really made. */
+  readonly hasPlannedId: boolean;
 }
 
 /** The waits that a real run has too. Any other is for something that the plan has yet to see. */
@@ -28,10 +34,10 @@ const realWait =
 export function judge(
   run: RehearsedRun,
   report: RunReport | undefined,
-  { controller, subject: object, refusedCall, blindness }: Circumstances,
+  { controller, subject: object, refusedCall, blindness, deniedIn, hasPlannedId }: Circumstances,
 ): { trouble?: Finding; ending: Ending } {
-  const ending = (type: Finding["type"], sentence: string, how: Ending, error?: Error) => {
-    const message = error && run.maskedText(messageOf(error));
+  const ending = (type: Finding["type"], sentence: string, how: Ending, error?: Error, member?: string) => {
+    const message = error && run.maskedText(planMessageOf(error, member));
     const shape = wordingOf(
       message?.replaceAll(object.name, "").replaceAll(object.namespace ?? "", "") ?? "",
     );
@@ -48,8 +54,17 @@ export function judge(
   if (run.isWait(run.thrown) && !realWait.test(error?.message ?? "") && !isNamespaceTerminating(run.thrown))
     return ending("unchecked", "{objects}: the run could not reach or read a cluster.", "done", error);
   const blinding = blindness ?? blindnessIn(run.thrown);
-  if (isDenied(blinding))
-    return ending("unchecked", "{objects}: you lack a permission that the run needs.", "done", blinding);
+  if (isDenied(blinding)) {
+    const member = deniedIn(blinding);
+    const who = member ? `the operator's account in the cluster ${member} lacks` : "you lack";
+    return ending(
+      "unchecked",
+      `{objects}: ${who} a permission that the run needs.`,
+      "done",
+      blinding,
+      member,
+    );
+  }
   if (blinding)
     return ending(
       "unchecked",
@@ -79,12 +94,15 @@ export function judge(
       error,
     );
   if (run.subject && showsFailure(run.subject, controller, messageOf(error))) return { ending: "done" };
+  // The id may be the cause, as when a service refuses its form. The real run would then go on, perhaps to a prune.
+  if (hasPlannedId)
+    return ending(
+      "unchecked",
+      `{objects}: the run failed after a new external got the id "${plannedId}". If that id is the cause, skip its use while ctx.isPlan.`,
+      "done",
+      error,
+    );
   return ending("failure", `{objects} {fails|fail} in the controller "${controller}".`, "done", error);
-}
-
-/** Whether RBAC refused a request. A quota or a policy, which would also refuse the operator, has the same code. */
-export function isDenied(error: unknown): boolean {
-  return error instanceof ForbiddenError && /\bUser ".*" cannot /.test(error.status.message ?? "");
 }
 
 /** An error, or one of its causes, that says nothing about the build: the server could not be asked, or would not say. */

@@ -1,9 +1,10 @@
 // What keeps a plan's keys from running: lists that are under way, watches that fail, and clusters that are out of reach.
 import type { Cache } from "../../cache/cache.js";
 import type { Loop } from "../../controller/loop/loop.js";
-import { KindNotServedError, messageOf } from "../../core/errors.js";
+import { KindNotServedError } from "../../core/errors.js";
 import { describeKind, groupKindOf } from "../../core/kind.js";
 import type { Manager } from "../../manager/manager.js";
+import { isDenied, planMessageOf } from "./denials.js";
 import type { Finding } from "./findings.js";
 
 /** How long a watch must have failed before the plan goes on without it. One failure may be bad luck. */
@@ -50,6 +51,12 @@ export class Obstacles {
     return isThrough(loop) || this.#isOutOfReach(loop) || troublesOf(loop).length > 0 || lacksNamespaces();
   }
 
+  /** A run that reads a failing watch gets its error, which does not say where. Each retry makes a new one. */
+  memberDenying(denial: Error): string | undefined {
+    const wordsOf = (error: Error | undefined) => isDenied(error) && error.status.message;
+    return this.#failingWatches.find(({ health }) => wordsOf(health.error) === wordsOf(denial))?.cluster;
+  }
+
   findings(loops: readonly Loop[]): Finding[] {
     const { fleet, engine } = this.#manager;
     const unknownKinds = engine.controllers
@@ -58,7 +65,11 @@ export class Obstacles {
     return [
       ...loops.flatMap((loop) => this.#ofLoop(loop) ?? []),
       ...this.#failingWatches.map(({ selection, namespace, health, cluster }) =>
-        unchecked(`${selection.describe(namespace)}${inCluster(cluster)} could not be listed.`, health.error),
+        unchecked(
+          `${selection.describe(namespace)}${inCluster(cluster)} could not be listed.`,
+          health.error,
+          cluster,
+        ),
       ),
       ...unknownKinds.map(({ declaration }) =>
         unchecked(`The optional kind ${describeKind(declaration.kind)} could not be read.`),
@@ -115,12 +126,12 @@ export function queuedIn({ queue: { stats } }: Loop): number {
   return stats.fresh + stats.background;
 }
 
-export function unchecked(sentence: string, error?: Error): Finding {
-  return { type: "unchecked", sentence, message: error && messageOf(error) };
+export function unchecked(sentence: string, error?: Error, member?: string): Finding {
+  return { type: "unchecked", sentence, message: error && planMessageOf(error, member) };
 }
 
 export function unreachable(cluster: string, error: Error): Finding {
-  return unchecked(`The cluster ${cluster} could not be looked into.`, error);
+  return unchecked(`The cluster ${cluster} could not be looked into.`, error, cluster);
 }
 
 function isThrough({ isWorking, hasPendingKeys }: Loop): boolean {

@@ -95,7 +95,8 @@ export class ManagerPlanner implements Planner {
       return outcome.ending === "unlucky" && ++state.unlucky < most.unlucky;
     };
     const object = { apiVersion, kind, ...refOf(key), ...(cluster && { cluster }) };
-    return new PlannedRun({ controller, object, edits: this.#edits, onEnd });
+    const watchDeniedIn = (denial: Error) => this.#obstacles.memberDenying(denial);
+    return new PlannedRun({ controller, object, edits: this.#edits, watchDeniedIn, onEnd });
   }
 
   /** Starts the manager, and resolves when every key that can run has. */

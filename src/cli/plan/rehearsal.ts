@@ -6,7 +6,7 @@ import type { ObjectRef } from "../../core/cause.js";
 import type { RunReport } from "../../core/instruments.js";
 import { idOf } from "../../core/refs.js";
 import { maskFields } from "../../core/secrets.js";
-import { changeOf } from "./changes.js";
+import { changeOf, recordedChangesOf } from "./changes.js";
 import type { Difference } from "./diff.js";
 import { PlannedCluster } from "./dry-cluster.js";
 import { DryRuns, type Fate } from "./dry-runs.js";
@@ -26,6 +26,8 @@ interface Cast {
   readonly object: ObjectRef;
   /** The objects of the home cluster that a file has edited. */
   readonly edits: readonly Fate[];
+  /** The member in which a watch is being denied in the same words, if there is one. */
+  readonly watchDeniedIn: (denial: Error) => string | undefined;
   /** Returns whether the key is to run again. */
   readonly onEnd: (outcome: Outcome) => boolean;
 }
@@ -36,7 +38,8 @@ export class PlannedRun implements Rehearsal {
   readonly #clusters = new Map<string | undefined, DryRuns>();
   readonly #externals: Finding[] = [];
   #refusedCall: string | undefined;
-  #blindness: Error | undefined;
+  #blindness: { readonly error: Error; readonly cluster: string | undefined } | undefined;
+  #hasPlannedId = false;
 
   constructor(cast: Cast) {
     this.#cast = cast;
@@ -50,11 +53,15 @@ export class PlannedRun implements Rehearsal {
     this.#clusters.set(cluster, runs);
     return new PlannedCluster(client, runs, {
       refused: (call) => (this.#refusedCall ??= call),
-      failed: (error) => (this.#blindness ??= blindnessIn(error)),
+      failed: (thrown) => {
+        const error = blindnessIn(thrown);
+        if (error) this.#blindness ??= { error, cluster };
+      },
     });
   }
 
   external(call: "create" | "delete", thing: Pick<Thing, "name" | "key" | "id">): void {
+    if (call === "create") this.#hasPlannedId = true;
     const message = thing.id === undefined ? labelOf(thing) : `${labelOf(thing)} "${thing.id}"`;
     const what = `the external "${thing.name}" is ${call}d`;
     this.#externals.push({
@@ -83,15 +90,18 @@ export class PlannedRun implements Rehearsal {
       const { apiVersion, kind } = fate.kind;
       const change = changeOf(fate);
       const object = { apiVersion, kind, ...fate.ref, ...(fate.cluster && { cluster: fate.cluster }) };
-      return change ? [{ ...change, object, diff: change.diff?.map(masked) }] : [];
+      const recorded = recordedChangesOf(fate, this.#cast.controller).map((each) => ({ ...each, object }));
+      return change ? [{ ...change, object, diff: change.diff?.map(masked) }, ...recorded] : recorded;
     });
 
-    const { controller, object: subject, onEnd } = this.#cast;
+    const { controller, object: subject, watchDeniedIn, onEnd } = this.#cast;
     const { trouble, ending } = judge(run, report, {
       controller,
       subject,
       refusedCall: this.#refusedCall,
-      blindness: this.#blindness,
+      blindness: this.#blindness?.error,
+      deniedIn: (denial) => (this.#blindness ? this.#blindness.cluster : watchDeniedIn(denial)),
+      hasPlannedId: this.#hasPlannedId,
     });
     // A failure that only the plan has would also be written to the status.
     const isArtefact = ({ object, shape }: Finding) =>

@@ -31,7 +31,7 @@ import type { Session } from "../reconcile/session.js";
 import { assertOwnerAsShown, deleteThing, noteRetained } from "./deletion.js";
 import { Ledger, recall } from "./ledger.js";
 import { isId, labelOf, longestId, type Place, type Thing } from "./record.js";
-import { Service } from "./service.js";
+import { plannedId, Service } from "./service.js";
 
 export interface Request extends CallOptions {
   readonly key?: string | undefined;
@@ -175,7 +175,10 @@ export class Externals {
   }
 
   async #resolve(place: Place, request: Request, open: Open): Promise<string | undefined> {
-    const { adopt, vanished } = request;
+    const { adopt } = request;
+    // No service has a thing that a plan only pretended to make, so its absence is no news.
+    const isPretended = this.#session.run.rehearsal && request.vanished === plannedId;
+    const vanished = isPretended ? undefined : request.vanished;
     const mayCreate = request.create !== false;
     let thing = this.#ledger.get(labelOf(place));
     if (thing?.pruned === "deleting") {

@@ -15,7 +15,7 @@ import { isId, labelOf, longestId, type Thing } from "./record.js";
 const defaultLagMs = 30_000;
 const longestPollMs = 60_000;
 /** What stands for the id of a thing that `keelson plan` did not make. */
-const plannedId = "planned";
+export const plannedId = "planned";
 
 export class Service {
   readonly thing: Thing;
