@@ -37,6 +37,8 @@ test("run and manifests take a module with a fleet", async () => {
   const flags = ["--shards=2", "--shard-by=cluster", "-n", namespace];
   const { stdout } = await keelson(["manifests", "--member", ...flags], { cwd });
   expect(objectsIn(stdout).map(({ kind }) => kind)).toEqual(["ServiceAccount", "Role", "RoleBinding"]);
+  const { stderr } = await keelson(["manifests"], { cwd });
+  expect(stderr).toMatch(new RegExp(`must exist first: ${namespace}\\.\\n.*"keelson manifests --member"`));
 
   const run = startKeelson(["run", ...flags, "--kubeconfig", cluster.kubeconfigPath], { cwd });
   await untilWorking(cluster.client, namespace);

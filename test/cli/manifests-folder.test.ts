@@ -1,6 +1,7 @@
 // What generating again does to a chart's folder. Helm itself reads charts in helm.slow.test.ts.
 import { chmod, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { defineController } from "keelson";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import { WebApp, webapp } from "../../examples/webapp/operator.js";
@@ -57,6 +58,31 @@ test("the same input gives the same bytes, and the image is remembered", async (
   await folder.generate();
   expect(await folder.all()).toEqual(first);
   expect(await (await generated({ image: "a:1" })).all()).toEqual(first);
+});
+
+test("an image tag that was the version follows it, and any other is warned of when the version moves", async () => {
+  const folder = await generated({ image: "a:1.2.3" });
+  await folder.generate({}, { version: "1.3.0" });
+  expect((await folder.yaml("values.yaml")).image).toMatchObject({ repository: "a", tag: "" });
+  await folder.generate({ image: "a:v1.4.0" }, { version: "1.4.0" });
+  await folder.generate({}, { version: "1.4.0" });
+  expect(stderr.mock.calls.join()).not.toContain("warning");
+  await folder.generate({}, { version: "1.5.0" });
+  expect(stderr.mock.calls.join()).toContain(
+    'warning: appVersion is now 1.5.0, but image.tag is still "v1.4.0"',
+  );
+});
+
+test("a chart names the other namespaces that it needs, and the members that must come first", async () => {
+  const folder = await generated();
+  expect(stderr.mock.calls.join()).not.toMatch(/must exist|--member/);
+  const parts = [defineController({ name: "hub", for: WebApp, fleet: { reads: [WebApp] }, reconcile() {} })];
+  await folder.generate({}, { parts, options: { fleet: { secrets: { namespace: "fleet", labels: "a" } } } });
+  expect(stderr.mock.calls.join()).toMatch(/must exist first: fleet\.\n[^]*"keelson manifests --member"/);
+});
+
+test("--webhook-port is the chart's default", async () => {
+  expect((await (await generated({ webhookPort: 10_250 })).yaml("values.yaml")).webhook.port).toBe(10_250);
 });
 
 test("edited values stay, untouched ones follow their defaults, and missing ones that are needed come back", async () => {

@@ -139,6 +139,17 @@ test("shards get their Leases and flags, and by namespace a watch on namespaces"
   );
 });
 
+test("--webhook-port moves the port that the Pod declares and the one that it serves", async () => {
+  const operator = operatorOf({
+    webhooks: [defineValidator({ name: "a.cli.test", for: Secret, validate() {} })],
+  });
+  const objects = await manifestsFor(operator, { webhookPort: 10_250 });
+  const [{ args, ports }] = objects.find(({ kind }) => kind === "Deployment").spec.template.spec.containers;
+  expect(args).toContain("--webhook-port=10250");
+  expect(ports).toContainEqual({ name: "webhook", containerPort: 10_250 });
+  await expect(manifestsFor(operator, { webhookPort: 8081 })).rejects.toThrow("Choose another");
+});
+
 test("a Pod that serves webhooks goes on answering for a moment after it is deleted", async () => {
   const podOf = async (operator) =>
     (await manifestsFor(operatorOf(operator), {})).find(({ kind }) => kind === "Deployment").spec.template
@@ -268,6 +279,7 @@ test("a fleet's rights and CRDs are divided between home and its members", async
     "demo ops pods: list,watch",
   ]);
   expect(await granted(operator, { ...flags, member: true })).toEqual([
+    "demo-member * customresourcedefinitions=webapps.example.com: get",
     "demo-member * nodes: list,watch",
     "demo-member apps deployments: create,delete,get,list,patch,update,watch",
     "demo-member apps events: create,patch",
@@ -285,4 +297,9 @@ test("a fleet's rights and CRDs are divided between home and its members", async
     "Namespace,CustomResourceDefinition,ServiceAccount,ClusterRole,ClusterRoleBinding,Role,RoleBinding",
   );
   await expect(manifestsFor(operatorOf({}), { member: true })).rejects.toThrow("with a fleet");
+  for (const part of parts) {
+    await expect(manifestsFor(operatorOf({ resources: [WebApp], parts: [part] }), {})).rejects.toThrow(
+      /works in other clusters.*export const managerOptions/,
+    );
+  }
 });

@@ -1,3 +1,4 @@
+import { UsageError } from "../../core/errors.js";
 import type { ManagerOptions } from "../../manager/options.js";
 import type { Account } from "../../manager/grants.js";
 import type { Manifest } from "../../manager/rbac.js";
@@ -17,6 +18,7 @@ export interface Workload {
   readonly moduleArgs: readonly string[];
   readonly options: ManagerOptions;
   readonly hasWebhooks: boolean;
+  readonly webhookPort?: number | undefined;
 }
 
 export function podLabels(name: string): Record<string, string> {
@@ -32,7 +34,12 @@ export function deploymentFor({
   moduleArgs,
   options,
   hasWebhooks,
+  webhookPort = podPorts.webhook,
 }: Workload) {
+  if (webhookPort === podPorts.metrics || webhookPort === podPorts.health)
+    throw new UsageError(
+      `--webhook-port: the Pod serves its metrics and its probes on ${podPorts.metrics} and ${podPorts.health}. Choose another port.`,
+    );
   const { name, namespace } = account;
   const labels = podLabels(name);
   const { leaderElection, sharding, drainMs = 0 } = options;
@@ -46,12 +53,13 @@ export function deploymentFor({
       "--host=$(POD_IP)",
       `--metrics-port=${podPorts.metrics}`,
       `--health-port=${podPorts.health}`,
+      ...(hasWebhooks && webhookPort !== podPorts.webhook ? [`--webhook-port=${webhookPort}`] : []),
       ...(moduleArgs.length > 0 ? ["--", ...moduleArgs] : []),
     ],
     // The Pod's own address is right for IPv4 and IPv6 alike.
     // A fieldRef is owned whole, so a default that is left out makes a server-side apply conflict.
     env: [{ name: "POD_IP", valueFrom: { fieldRef: { apiVersion: "v1", fieldPath: "status.podIP" } } }],
-    ports: Object.entries(podPorts)
+    ports: Object.entries({ ...podPorts, webhook: webhookPort })
       .filter(([portName]) => hasWebhooks || portName !== "webhook")
       .map(([portName, containerPort]) => ({ name: portName, containerPort })),
     livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 15, periodSeconds: 20 },

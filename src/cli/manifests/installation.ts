@@ -15,6 +15,7 @@ export interface InstallationFlags extends OperatorFlags, ReplicaFlags {
   readonly image?: string | undefined;
   readonly replicas?: number | undefined;
   readonly metricsSecure?: boolean | undefined;
+  readonly webhookPort?: number | undefined;
 }
 
 export interface Installation {
@@ -62,7 +63,16 @@ export async function installationOf(
     needs,
     crds: [...unconverted.map((each) => ({ ...each.crd() })), ...(webhooks?.crds ?? [])],
     grants,
-    workload: { account, image, replicas, args: runArguments(flags), moduleArgs, options, hasWebhooks },
+    workload: {
+      account,
+      image,
+      replicas,
+      args: runArguments(flags),
+      moduleArgs,
+      options,
+      hasWebhooks,
+      webhookPort: flags.webhookPort,
+    },
     webhooks,
   };
 }

@@ -26,6 +26,7 @@ export function manifestsCommand(program: Command): void {
       wholeNumber(0, 10_000),
     )
     .option("--metrics-secure", "serve metrics over HTTPS, to those whom the API server allows")
+    .option("--webhook-port <port>", "where the Pods serve webhooks (default: 9443)", wholeNumber(1, 65_535))
     .option("--member", "print what each member cluster of its fleet must have instead")
     .action(async (module: string | undefined, flags: ManifestFlags) => {
       const { format = "yaml", out, member } = flags;

@@ -3,11 +3,13 @@
 import { join } from "node:path";
 import { toError } from "../../../core/errors.js";
 import { declaredNeeds } from "../../../manager/needs.js";
+import { rbacObjects } from "../../../manager/rbac.js";
 import { forShell, say } from "../../exit.js";
 import { addTo, type Operator } from "../../operator/operator.js";
 import { ownNamespace } from "../certificates.js";
 import { type Files, Folder, readText } from "../folder.js";
 import { hasLease, type InstallationFlags, installationOf, tagOf } from "../installation.js";
+import { sayMembers, sayNamespaces } from "../prerequisites.js";
 import { crdTemplate, webhookTemplates } from "./callers.js";
 import { certManagerObjects } from "./cert-manager.js";
 import { commonRefusals, helpers, noLeaseRefusal } from "./helpers.js";
@@ -29,17 +31,20 @@ const schemaFile = "values.schema.json";
 
 export async function writeChart(out: string, operator: Operator, flags: ChartFlags): Promise<void> {
   const { name } = operator;
-  const { templates, workload } = await templatesFor(operator, flags);
+  const { templates, chosen, workload } = await templatesFor(operator, flags);
   const editable = async (file: string) => new Editable(join(out, file), await readText(join(out, file)));
   const [chart, values] = [await editable("Chart.yaml"), await editable("values.yaml")];
   const earlier = defaultsIn(await readText(join(out, schemaFile)));
   const textOr = (value: unknown, otherwise: string) => (typeof value === "string" ? value : otherwise);
+  // Without --image, the chart keeps the one that it was last given.
+  const { repository, tag } = flags.image
+    ? partsOf(flags.image)
+    : { repository: textOr(earlier("image.repository"), name), tag: textOr(earlier("image.tag"), "") };
+  const [version, lastVersion, lastTag] = [tagOf(operator), chart.get("appVersion"), values.get("image.tag")];
   const settings = settingsOf({
-    workload,
-    // Without --image, the chart keeps the one that it was last given.
-    image: flags.image
-      ? partsOf(flags.image)
-      : { repository: textOr(earlier("image.repository"), name), tag: textOr(earlier("image.tag"), "") },
+    workload: { ...workload, webhookPort: flags.webhookPort },
+    // An empty tag stands for the appVersion, and so moves with it.
+    image: { repository, tag: tag === (flags.image ? version : lastVersion) ? "" : tag },
     isNamespaced: isNamespaced(flags),
     isSecure: flags.metricsSecure ?? false,
   });
@@ -57,7 +62,7 @@ export async function writeChart(out: string, operator: Operator, flags: ChartFl
     editable: [...files.keys()],
   });
   checkSize(generated);
-  updateChart(chart, name, tagOf(operator));
+  updateChart(chart, name, version);
   const overruled = updateValues(values, settings, earlier);
   await folder.write(
     new Map([...files].filter(([, file]) => file.isChanged).map(([path, file]) => [path, String(file)])),
@@ -66,6 +71,14 @@ export async function writeChart(out: string, operator: Operator, flags: ChartFl
   for (const { path, default: value } of overruled) {
     say(`warning: values.yaml keeps your ${path}, though its default is now ${JSON.stringify(value)}.`);
   }
+  if (lastTag && lastVersion !== version && values.get("image.tag") === lastTag) {
+    say(
+      `warning: appVersion is now ${version}, but image.tag is still ${JSON.stringify(lastTag)}, so the old image would ` +
+        "run with the new CRDs and RBAC. Give --image, or change image.tag in values.yaml.",
+    );
+  }
+  sayNamespaces(rbacObjects(chosen.needs.account, chosen.grants), release.namespace);
+  sayMembers(chosen.needs.definitions);
   const namespace = flags.namespace ?? ownNamespace(name);
   say(
     `Wrote the chart to ${out}. Install it with:\n\n` +
@@ -86,7 +99,7 @@ function partsOf(image: string): { repository: string; tag: string } {
 
 async function templatesFor(operator: Operator, given: ChartFlags) {
   const { name: chart } = operator;
-  const flags = { ...given, namespace: undefined, metricsSecure: undefined };
+  const flags = { ...given, namespace: undefined, metricsSecure: undefined, webhookPort: undefined };
   const wide = await installationOf(operator, flags, release);
   const refusals: (readonly [string, string])[] = [...commonRefusals];
   if (!hasLease(wide.needs.options)) refusals.push(noLeaseRefusal);
@@ -127,5 +140,5 @@ async function templatesFor(operator: Operator, given: ChartFlags) {
       .filter(([, list]) => list.length > 0)
       .map(([file, list]) => [`templates/${file}.yaml`, printer.print(list)] as const),
   ]);
-  return { templates, workload: wide.workload };
+  return { templates, chosen: isNamespaced(given) ? narrow : wide, workload: wide.workload };
 }

@@ -155,7 +155,7 @@ export function settingsOf({ workload, image, isNamespaced, isSecure }: Defaults
       true,
       "Whether the API server calls the operator's admission webhooks. Conversions are always called.",
     ),
-    needed("webhook.port", port, podPorts.webhook, "Of the container."),
+    needed("webhook.port", port, workload.webhookPort ?? podPorts.webhook, "Of the container."),
     needed(
       "certManager.enabled",
       flag,
