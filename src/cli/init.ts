@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { create as createArchive } from "tar";
 import { UsageError } from "../core/errors.js";
@@ -69,15 +70,26 @@ function packageFor(name: string, archive: string, { devDependencies: tested = {
 
 /**
  * keelson is on no registry, where its name may be anyone's. A copy inside the project installs this very keelson
- * on any machine, and is within reach of an image build.
+ * on any machine, and is within reach of an image build. It is built already, so it has no scripts, which npm would
+ * ask the user to approve.
  */
-async function packSelf({ files = [] }: PackageJson): Promise<Buffer> {
+async function packSelf(keelson: PackageJson): Promise<Buffer> {
   if (!existsSync(join(ownFolder, "dist/cli/bin.js"))) {
     throw new UsageError(`This keelson has not been built. Run "npm run build" in ${ownFolder}.`);
   }
-  const paths = ["package.json", "LICENSE", "README.md", ...files].filter((path) =>
+  const paths = ["LICENSE", "README.md", ...(keelson.files ?? [])].filter((path) =>
     existsSync(join(ownFolder, path)),
   );
-  const options = { cwd: ownFolder, prefix: "package", gzip: true, portable: true, noMtime: true };
-  return createArchive(options, paths).concat();
+  const copy = await mkdtemp(join(tmpdir(), "keelson-init-"));
+  try {
+    for (const path of paths) await cp(join(ownFolder, path), join(copy, path), { recursive: true });
+    await writeFile(
+      join(copy, "package.json"),
+      `${JSON.stringify({ ...keelson, scripts: undefined }, null, 2)}\n`,
+    );
+    const options = { cwd: copy, prefix: "package", gzip: true, portable: true, noMtime: true };
+    return await createArchive(options, ["package.json", ...paths]).concat();
+  } finally {
+    await rm(copy, { recursive: true, force: true });
+  }
 }

@@ -1,5 +1,6 @@
 import { abortable } from "../core/async.js";
 import type { Manager } from "../manager/manager.js";
+import type { Server } from "../manager/servers.js";
 import { untilTerminated } from "../manager/signals.js";
 
 /**
@@ -13,8 +14,29 @@ export async function runManager(setUp: () => Promise<Manager>): Promise<void> {
     const manager = await abortable(setUp(), signal).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
-    await manager?.run({ signal });
+    await manager?.add(announcer(manager)).run({ signal });
   } finally {
     termination.abort();
   }
+}
+
+/**
+ * Logs the manager's addresses, which nothing else tells if a port was 0. It is a server because those start as soon
+ * as the ports are open, whereas the start itself may wait for a CRD, which is just when the inspector is wanted.
+ */
+function announcer(manager: Manager): Server {
+  return {
+    name: "addresses",
+    listen() {
+      const { metrics, health, inspector } = manager.urls;
+      for (const [what, url] of Object.entries({
+        metrics,
+        "health checks": health,
+        "the inspector": inspector,
+      }))
+        if (url) manager.env.logger.info({ url }, `Serving ${what}`);
+      return Promise.resolve();
+    },
+    close: () => Promise.resolve(),
+  };
 }

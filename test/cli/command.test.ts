@@ -1,5 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { extract } from "tar";
 import { describe, expect, test } from "vitest";
 import { WebApp } from "../../examples/webapp/operator.js";
 import { keelson, project, useBuild } from "./built.js";
@@ -110,7 +111,11 @@ test("init names the project after its folder, and gives it this keelson", async
   const read = (path) => readFile(join(cwd, "My Shop", path), "utf8");
   const { name, dependencies, scripts } = JSON.parse(await read("package.json"));
   expect(name).toBe("my-shop");
-  expect(await read(dependencies.keelson.replace("file:", ""))).not.toBe("");
+  await extract({ file: join(cwd, "My Shop", dependencies.keelson.replace("file:", "")), cwd });
+  const packed = JSON.parse(await readFile(join(cwd, "package/package.json"), "utf8"));
+  expect(await readFile(join(cwd, "package", packed.bin.keelson), "utf8")).not.toBe("");
+  // npm asks for approval of a `prepare` script.
+  expect(packed).not.toHaveProperty("scripts");
   expect(await read("src/operator.ts")).toContain('group: "shop.test"');
   expect(await read(".gitignore")).toContain("node_modules");
 

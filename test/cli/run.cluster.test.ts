@@ -30,9 +30,18 @@ test("run works through its shards and serves a certificate from files, and is s
       export const refusers = [Deployment, Pod].map((kind) =>
         defineValidator({ name: kind.plural + ".run.test", for: kind, validate: (_, ctx) => ctx.deny("not today") }));`,
   });
-  const flags = ["--shards=2", "--webhook-cert-dir=tls", "--webhook-port=0", "-n", namespace];
+  const flags = [
+    "--shards=2",
+    "--webhook-cert-dir=tls",
+    "--webhook-port=0",
+    "--inspector-port=0",
+    "-n",
+    namespace,
+  ];
   const run = startKeelson(["run", ...flags, "--kubeconfig", cluster.kubeconfigPath], { cwd });
   const [origin] = await run.says(/https:\/\/127\.0\.0\.1:\d+/);
+  const [, inspector] = await run.says(/"url":"([^"]+)".*Serving the inspector/);
+  expect(await (await fetch(inspector)).text()).toContain("<html");
 
   await client.create(ConfigMap, { metadata: { namespace, name: "a" } });
   await expect
