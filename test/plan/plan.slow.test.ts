@@ -176,31 +176,6 @@ test("no value of a Secret is shown, in a diff of any kind or in a failure", asy
   expect(text.stdout).toContain("The login [redacted] failed\\u001b[2J\\u000aNo changes.");
 });
 
-test("an external's create and delete are reported and not called, and dropping its definition is found", async () => {
-  const { plan, run, create } = await site(cluster, kinds);
-  await create(Shop, "a", { spec: {} });
-  const external = (create, remove) =>
-    `const bucket = defineExternal({ name: "bucket", create: ${create}, delete: ${remove}, find: (_, { key }) => key === "logs" ? "id-logs" : undefined });`;
-  const asking = (key) =>
-    `ctx.setStatus({ note: await ctx.external(bucket, { key: "${key}" }) }); await ctx.prune();`;
-  await run(
-    build(asking("logs"), "externals: [bucket],", external('() => "id-logs"', "() => {}")),
-    noted("id-logs", "a"),
-  );
-  const forbidden = external("() => process.exit(9)", "() => process.exit(9)");
-  expect((await plan(build(asking("logs"), "externals: [bucket],", forbidden))).findings).toEqual([]);
-
-  const planned = await plan(build(asking("data"), "externals: [bucket],", forbidden), "--fail-on=delete");
-  expect(planned.code).toBe(3);
-  expect(planned.findings.filter(({ type }) => type === "external")).toMatchObject([
-    { summary: '1 Shop: the external "bucket" is deleted.', sample: { message: 'bucket/logs "id-logs"' } },
-    { summary: '1 Shop: the external "bucket" is created.', sample: { message: "bucket/data" } },
-  ]);
-  expect(summariesOf((await plan(build(""))).findings)).toEqual([
-    '1 Shop has the external "bucket", which the controller "shop" no longer declares and cannot delete.',
-  ]);
-});
-
 test("a run that asks the service about a thing that the plan did not make is planned whole, or said not to be", async () => {
   const { plan, run, create } = await site(cluster, kinds);
   await create(Shop, "a", { spec: {} });
@@ -237,6 +212,31 @@ test("a run that asks the service about a thing that the plan did not make is pl
   expect(summariesOf(swapped.findings)).toEqual([
     '1 Shop: the external "bucket" is adopted.',
     '1 Shop: the external "bucket" is left in place.',
+  ]);
+});
+
+test("an external's create and delete are reported and not called, and dropping its definition is found", async () => {
+  const { plan, run, create } = await site(cluster, kinds);
+  await create(Shop, "a", { spec: {} });
+  const external = (create, remove) =>
+    `const bucket = defineExternal({ name: "bucket", create: ${create}, delete: ${remove}, find: (_, { key }) => key === "logs" ? "id-logs" : undefined });`;
+  const asking = (key) =>
+    `ctx.setStatus({ note: await ctx.external(bucket, { key: "${key}" }) }); await ctx.prune();`;
+  await run(
+    build(asking("logs"), "externals: [bucket],", external('() => "id-logs"', "() => {}")),
+    noted("id-logs", "a"),
+  );
+  const forbidden = external("() => process.exit(9)", "() => process.exit(9)");
+  expect((await plan(build(asking("logs"), "externals: [bucket],", forbidden))).findings).toEqual([]);
+
+  const planned = await plan(build(asking("data"), "externals: [bucket],", forbidden), "--fail-on=delete");
+  expect(planned.code).toBe(3);
+  expect(planned.findings.filter(({ type }) => type === "external")).toMatchObject([
+    { summary: '1 Shop: the external "bucket" is deleted.', sample: { message: 'bucket/logs "id-logs"' } },
+    { summary: '1 Shop: the external "bucket" is created.', sample: { message: "bucket/data" } },
+  ]);
+  expect(summariesOf((await plan(build(""))).findings)).toEqual([
+    '1 Shop has the external "bucket", which the controller "shop" no longer declares and cannot delete.',
   ]);
 });
 
