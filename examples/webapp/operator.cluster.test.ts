@@ -36,7 +36,6 @@ test("a new WebApp costs one write for each child, the finalizer and the status,
 
   expect(s.writes()).toEqual([
     "patch webapps/shop",
-    "create secrets/shop-digest-key",
     "apply deployments/shop",
     "apply services/shop",
     "patch webapps/shop/status",

@@ -1,5 +1,5 @@
-import { createHmac, randomBytes } from "node:crypto";
-import { defineController, defineResource, type ObjectOf, readiness, TerminalError } from "keelson";
+import { createHmac } from "node:crypto";
+import { defineController, defineResource, type ObjectOf, readiness } from "keelson";
 import { Deployment, Secret, Service } from "keelson/kinds";
 import { z } from "zod";
 import { dns } from "./dns.js";
@@ -18,7 +18,7 @@ type WebApp = ObjectOf<typeof WebApp>;
 export const webapp = defineController({
   name: "webapp",
   for: WebApp,
-  owns: [Deployment, Secret, Service],
+  owns: [Deployment, Service],
   reads: [Secret],
   pausable: true,
   plannable: true,
@@ -26,15 +26,7 @@ export const webapp = defineController({
     const secret = await ctx.get(Secret, app.spec.secret); // runs again when it appears, changes or goes
     if (!secret) return ctx.setCondition("Ready", false, "SecretMissing");
 
-    // Whoever may read a Pod could test guesses against a plain hash of a password, so the digest has a random key.
-    const { metadata, data } = await ctx.ensure(Secret, `${app.metadata.name}-digest-key`, () => ({
-      data: { key: randomBytes(32).toString("base64") },
-    }));
-    if (!data?.key) throw new TerminalError(`The Secret ${metadata.name} has no key. Delete it.`);
-    const values = JSON.stringify(secret.data ?? {});
-    const digest = createHmac("sha256", data.key).update(values).digest("hex");
-
-    const deployment = await ctx.apply(Deployment, deploymentFor(app, digest));
+    const deployment = await ctx.apply(Deployment, deploymentFor(app, secret));
     await ctx.apply(Service, serviceFor(app));
     await ctx.prune();
     if (!ctx.isPlan) await dns.add(hostOf(app), ctx.signal);
@@ -53,16 +45,20 @@ export function hostOf({ metadata }: Pick<WebApp, "metadata">): string {
   return `${metadata.name}.${metadata.namespace ?? ""}.example.com`;
 }
 
-function deploymentFor({ metadata: { name }, spec }: WebApp, digest: string): Deployment {
+function deploymentFor({ metadata: { name }, spec }: WebApp, secret: ObjectOf<typeof Secret>): Deployment {
   const labels = { app: name };
+  // Pods read a Secret only as they start. A new hash makes a new template, and so a rollout.
+  // Whoever may read a Pod could test guesses against a plain hash, so its key is the Secret's UID, which they cannot read.
+  const secretHash = createHmac("sha256", secret.metadata.uid)
+    .update(JSON.stringify(secret.data ?? {}))
+    .digest("hex");
   return {
     metadata: { name },
     spec: {
       replicas: spec.replicas,
       selector: { matchLabels: labels },
       template: {
-        // Pods read a Secret only as they start. A new digest makes a new template, and so a rollout.
-        metadata: { labels, annotations: { "example.com/secret-hash": digest } },
+        metadata: { labels, annotations: { "example.com/secret-hash": secretHash } },
         spec: {
           containers: [{ name: "app", image: spec.image, envFrom: [{ secretRef: { name: spec.secret } }] }],
         },

@@ -218,5 +218,5 @@ test("the WebApp example takes its tour with only the generated RBAC", async () 
   await takeTour({ client: cluster.client, namespace, say: () => {}, signal: new AbortController().signal });
   expect(refusals()).toEqual([]);
   await expect(manager.client.list(Secret, { namespace: "default" })).rejects.toThrow(/forbidden/);
-  await expect(manager.client.delete(WebApp, "shop")).rejects.toThrow(/forbidden/);
+  await expect(manager.client.delete(Secret, "shop")).rejects.toThrow(/forbidden/);
 });

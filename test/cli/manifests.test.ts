@@ -36,7 +36,7 @@ test("the WebApp operator gets what it declares and no more", async () => {
   expect(await granted({ resources: [WebApp], parts: [webapp] })).toEqual([
     "demo * deployments: create,delete,get,list,patch,update,watch",
     "demo * events: create,patch",
-    "demo * secrets: create,delete,get,list,patch,update,watch",
+    "demo * secrets: list,watch",
     "demo * services: create,delete,get,list,patch,update,watch",
     "demo * webapps/finalizers: update",
     "demo * webapps/status: patch",

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -160,12 +161,14 @@ func (r *reconciler) ensureChildren(ctx context.Context, app *api.WebApp, secret
 	if err != nil {
 		return nil, err
 	}
+	hash := hmac.New(sha256.New, []byte(secret.UID))
+	hash.Write(data)
 	deployment, service := &appsv1.Deployment{ObjectMeta: name}, &corev1.Service{ObjectMeta: name}
 	if _, err := controllerutil.CreateOrUpdate(ctx, r.Client, deployment, func() error {
 		template := &deployment.Spec.Template
 		deployment.Spec.Replicas, deployment.Spec.Selector = &app.Spec.Replicas, &metav1.LabelSelector{MatchLabels: labels}
 		template.Labels = labels
-		metav1.SetMetaDataAnnotation(&template.ObjectMeta, "example.com/secret-hash", fmt.Sprintf("%x", sha256.Sum256(data)))
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, "example.com/secret-hash", fmt.Sprintf("%x", hash.Sum(nil)))
 		if len(template.Spec.Containers) == 0 {
 			template.Spec.Containers = []corev1.Container{{Name: "app"}}
 		}
