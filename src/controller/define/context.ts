@@ -231,6 +231,18 @@ interface Verbs<
    * and create it again without waiting for the garbage collector. They never do that to a child that has other owners,
    * or has marks in place of a reference.
    *
+   * After a restart, keelson compares the body with the child and its `managedFields`, and sends nothing if they agree.
+   * It applies once if the child is outside its entry's selectors, or if the server stores a value in a form that
+   * keelson does not expect. Examples are a webhook's rewrite, a custom kind's defaults inside a list that is replaced
+   * whole, an empty keyed list of a custom kind, and an ignored `status`. Another party's change to a child also costs
+   * one apply, unless it touches only the status or unrelated metadata of a child that is cached whole.
+   *
+   * If the server finds the body invalid, keelson looks for others' fields that are in the way, with at most 150 dry
+   * runs. It removes nothing for a refusal that names no field, to make room in a full Secret or ConfigMap, or of
+   * others' from the object being reconciled. A list item whose key somebody changed, such as a renamed container,
+   * counts as theirs if it is valid beside yours. So does a field that somebody rewrote, if you drop it before keelson
+   * has put it back. Dropping your last key from a Secret also removes keys that another party applied as `stringData`.
+   *
    * In a namespace that is being deleted, `apply` and `create` throw `ForbiddenError`. A run that ends with that error
    * is retried with backoff and logs no error.
    */
@@ -442,7 +454,10 @@ export interface Context<
    * Deletes the children and externals that earlier runs asked for, and this one neither asked for nor kept.
    *
    * It spares retained children, and those that `ensure`, `create` or another controller made. It throws if a write of
-   * this run has failed or is pending. It does not wait for an external's slow deletion.
+   * this run has failed or is pending. It does not wait for an external's slow deletion, and retries a refused delete.
+   *
+   * A copy of a child with all its marks passes for the child if the original has a generated name, or has not yet
+   * gained `keelson.dev/child` at an apply.
    */
   prune(options?: CallOptions): Promise<void>;
 
