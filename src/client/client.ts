@@ -203,7 +203,8 @@ export class Client {
    * The outputs are decoded as UTF-8. The command has not run after a `NotFoundError`, a `ForbiddenError` or an
    * `ApiError` with code 400, which mean that the Pod is missing or has no node, the container is wrong, or access is
    * denied. Code 500 means that the node was out of reach or could not run the command, which then has usually not run.
-   * After a `RangeError` for too much output, it has run.
+   * After a `RangeError` for too much output, it has run. For a command with `stdin`, the API server reports success
+   * when it loses the node.
    *
    * keelson keeps arguments, input and output out of its errors, logs, metrics and traces, and puts `[redacted]` where
    * the server quotes the command. Output that you put in your own errors is not masked. The client's `timeoutMs`

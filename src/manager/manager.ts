@@ -35,7 +35,7 @@ export class Manager implements AsyncDisposable {
   /**
    * The manager's cache. Informers that are taken from it are held until the manager starts. The start and the tasks
    * then wait for every namespace of such an informer. One that is taken after `cache.started` has resolved starts by
-   * itself.
+   * itself. A list of all namespaces leaves out one that was chosen by label later and has not been listed yet.
    */
   readonly cache: Cache;
   /** Starts and stops controllers while the manager runs. */

@@ -4,7 +4,8 @@
  * owner from going.
  *
  * The record is an annotation named like the children's finalizer, and is written before the child is. It counts only
- * beside that finalizer. A finalizer without it, as from an earlier release, means that they may be anywhere.
+ * beside that finalizer. A finalizer without it, as from an earlier release, means that they may be anywhere,
+ * and such an owner keeps its finalizer while any watched namespace is forbidden.
  */
 import { ownField } from "../../core/json.js";
 import { hasFinalizer, type KubeObject } from "../../core/object.js";

@@ -175,6 +175,9 @@ type Behaviour<T, C> = {
   /**
    * Brings the world into line with one object. What it returns is awaited and ignored. Throw to retry with backoff,
    * or throw a `TerminalError` not to. By default it is not called for an object that is being deleted.
+   *
+   * A run's own write costs one more run if it went through `ctx.client`, lost its reply, changed the object's own
+   * generation, or had no version though the run had read the object.
    * @shown (object, ctx: Context) => unknown
    */
   readonly reconcile: (object: T, ctx: C) => unknown;

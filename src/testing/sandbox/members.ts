@@ -13,7 +13,7 @@ import { type ClusterSite, openMemberSite } from "./site.js";
 import {
   actingAs,
   type Feed,
-  type MemberOptions,
+  type SandboxMemberOptions,
   type MemberSite,
   type SandboxFleet,
 } from "./surroundings.js";
@@ -46,7 +46,7 @@ export class Members implements SandboxFleet {
 
   /** What it has opened is in `sites`, to be closed, even if it rejects. */
   async open(home: ClusterSite, { members = {}, rbac, signal }: SandboxOptions): Promise<void> {
-    const servers = [home, ...Object.values<MemberOptions>(members)].map(
+    const servers = [home, ...Object.values<SandboxMemberOptions>(members)].map(
       ({ cluster = home.cluster }) => cluster.config.server,
     );
     const taken = new Set([home.namespace]);
