@@ -24,6 +24,8 @@ export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown
  * remembered for 60 s, and an unknown one (401) or a forbidden one (403) for 5 s. Up to 256 allowed and 256 refused
  * tokens are kept, as hashes. The answer is 429 while 16 other tokens are being checked, and 503 if the check fails or
  * takes over 8 s. The log then says why, once in 30 s.
+ *
+ * A member cluster that is not in use has no series. Those of a controller with `runsIn: "fleet"` cover all members.
  */
 export interface MetricsOptions extends Address {
   /**

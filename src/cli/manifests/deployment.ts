@@ -65,8 +65,8 @@ export function deploymentFor({
     livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 15, periodSeconds: 20 },
     readinessProbe: { ...probe("/readyz"), periodSeconds: 5 },
     ...(hasWebhooks && { lifecycle: { preStop: { sleep: { seconds: lingerSeconds } } } }),
-    // No limit is set, as the cache grows with the cluster.
-    resources: { requests: { cpu: "100m", memory: "128Mi" } },
+    // The memory covers the benchmark's peak with 2,000 objects. No limit is set, as the cache grows with the cluster.
+    resources: { requests: { cpu: "100m", memory: "160Mi" } },
     securityContext: {
       allowPrivilegeEscalation: false,
       readOnlyRootFilesystem: true,

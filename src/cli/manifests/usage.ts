@@ -14,7 +14,7 @@ export function manifestsCommand(program: Command): void {
         "same input gives the same bytes. Replicas elect a leader unless they are sharded. They live in a new " +
         "namespace NAME-system, unless -n names one that exists. With no Lease, the one Pod is stopped before " +
         "its replacement starts.\n\n" +
-        "The Deployment meets the restricted Pod Security Standard, requests 100m of CPU and 128 MiB, and " +
+        "The Deployment meets the restricted Pod Security Standard, requests 100m of CPU and 160 MiB, and " +
         "sets no limits. The image's entry point must be keelson run. Metrics are on port 8080 and probes on " +
         "8081, at the Pod's address, so kubectl port-forward needs --host changed to 0.0.0.0. With webhooks, " +
         "a deleted Pod goes on answering for 5 s, which needs Kubernetes 1.30.\n\n" +

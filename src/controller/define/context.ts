@@ -32,7 +32,11 @@ export interface RunContext {
       readonly jitter?: number | undefined;
     },
   ): void;
-  /** Publishes a Kubernetes Event about the object, without waiting. The note is shortened to 1 KiB. */
+  /**
+   * Publishes a Kubernetes Event about the object, without waiting. The note is shortened to 1 KiB. A series of repeats
+   * has its count written at the second occurrence, every 30 minutes, and after 6 quiet minutes. A write is tried up to
+   * 12 times, and a member cluster's waiting Events are dropped when it becomes unreachable.
+   */
   event(type: "Normal" | "Warning", reason: string, note?: string): void;
 }
 
@@ -408,8 +412,8 @@ export interface Context<
   > &
     Pick<RunContext, "client">;
   /**
-   * Gives the clusters of the fleet that are in this object's namespace or in none, sorted by namespace and name. The
-   * run comes back when one joins, leaves or is relabelled.
+   * Gives the clusters of the fleet that are in this object's namespace or in none, sorted by namespace and name. A
+   * cluster-scoped object finds them all. The run comes back when one joins, leaves or is relabelled.
    */
   clusters(options?: Omit<ContextListOptions, "index">): Promise<MemberCluster<FarOwned, FarRead, FarSlim>[]>;
   /**

@@ -145,7 +145,8 @@ export class Sandbox<Member extends string = string> implements AsyncDisposable 
    *
    * It also waits for Kubernetes. The garbage collector has dealt with the kinds that were written in the namespace.
    * Deployments, ReplicaSets, StatefulSets and Jobs have gone as far as their Pods allow. New CRDs are established.
-   * Deleted CRDs, unused claims and Pods on the sandbox's Node have gone.
+   * Deleted CRDs, unused claims and Pods on the sandbox's Node have gone. So has a Namespace that the operator deleted,
+   * which takes five seconds, unless a finalizer holds its contents.
    *
    * It rejects with the reasons when it finds a loop, at `timeoutMs`, or when a key that has failed 9 times in a row
    * fails a last try. That try skips the backoff, and comes once nothing else is running.
