@@ -72,6 +72,10 @@ const isFrozen = (part) =>
   Object.isFrozen(part) &&
   Object.values(part ?? {}).every((field) => typeof field === "string" || isFrozen(field));
 
+const partsOf = (part) =>
+  part && typeof part === "object" ? [part, ...Object.values(part).flatMap(partsOf)] : [];
+const hasPartTwice = (object) => new Set(partsOf(object)).size < partsOf(object).length;
+
 test("every text of a list gives what JSON.parse gives, frozen, whatever came before it", () => {
   const property = fc.property(fc.array(text, { maxLength: 5 }), fc.array(fc.nat()), (texts, repeats) => {
     const parser = new SharingParser();
@@ -79,6 +83,7 @@ test("every text of a list gives what JSON.parse gives, frozen, whatever came be
       const parsed = parser.parse(Buffer.from(json));
       expect(exactly(parsed)).toBe(exactly(expected(json)));
       expect(isFrozen(parsed)).toBe(true);
+      expect([parsed.items, parsed.object].flat().filter(hasPartTwice)).toEqual([]);
     }
   });
   fc.assert(property, seeded);
@@ -120,6 +125,13 @@ test("objects share their equal parts, even if they are not neighbours", () => {
   const parser = new SharingParser();
   const pods = Array.from({ length: 2000 }, (_, at) => parse({ object: pod(at) }, parser).object);
   expect(new Set(pods.map(({ spec }) => spec)).size).toBeLessThan(200);
+});
+
+test("no map or list stands twice in one object, so that an edit of its structuredClone changes one place", () => {
+  const container = (name) => ({ name, args: ["a"], command: ["a"], env: [{ name: "A" }], resources: {} });
+  const pod = (...names) => ({ spec: { containers: names.map(container), grid: [[1], [1]] } });
+  const { items } = parse({ items: [pod("a", "b"), pod("b", "b"), pod("c", "a", "b")] });
+  expect(items.filter(hasPartTwice)).toEqual([]);
 });
 
 test("deep nesting and endless new keys are left to JSON.parse, and the next text is read again", () => {

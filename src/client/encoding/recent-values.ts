@@ -41,10 +41,7 @@ export class RecentValues {
 
   /** Starts again with more slots. What recurs is soon back. */
   #grow(): void {
-    const size = Math.min(
-      Math.min(Math.min(Math.max(slots.first, this.#hashes.length * 8), slots.most), slots.most),
-      slots.most,
-    );
+    const size = Math.min(Math.max(slots.first, this.#hashes.length * 8), slots.most);
     this.#hashes = new Int32Array(size);
     this.#reprieves = new Uint8Array(size);
     this.#entries = new Array<unknown>(size * 2).fill(undefined);

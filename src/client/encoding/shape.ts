@@ -25,6 +25,8 @@ export class Shape {
   /** The last key's latest value. */
   value: unknown;
   hashOfValue = 0;
+  /** The parser's hash of the positions in the lists around that value. */
+  position = 0;
   /** Where that field stood: the number of the text, its first byte, and its length without and with the value. */
   text = -1;
   start = 0;

@@ -8,6 +8,9 @@
  * - Any other value is looked up by a hash once it has been read, which finds it among objects that are not
  *   neighbours. Its parts are shared by then, so a match is confirmed one level deep. A hash is never trusted.
  *
+ * A map or list is shared only between equal places of different objects. If it stood twice in one object,
+ * `structuredClone` would keep that, and an edit of one container in the copy would change another.
+ *
  * It reads only the compact JSON that an API server writes, and gives up on anything else. It leaves out each
  * object's `managedFields`. Otherwise its result equals that of `JSON.parse`, down to the order of keys.
  */
@@ -52,6 +55,8 @@ export class SharingParser {
   #at = 0;
   /** The hash of the value that was read last. */
   #hash = 0;
+  /** A hash of the positions in the lists that are open, which tells apart the places that have one shape. */
+  #position = 0;
   /** The values that have been read of each list and map that is open, up to `#height`. */
   readonly #stack: unknown[] = [];
   #height = 0;
@@ -63,7 +68,7 @@ export class SharingParser {
     this.#text++;
     this.#lastView = this.#view;
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-    this.#at = this.#height = 0;
+    this.#at = this.#height = this.#position = 0;
     try {
       const value = this.#value(this.#root);
       if (bytes[this.#at] === newline) this.#at++;
@@ -102,7 +107,8 @@ export class SharingParser {
     }
     if (bytes[this.#at++] !== closeMap) throw new SyntaxError();
     this.#height = base;
-    this.#hash = hash = mix(hash, shape.hash);
+    this.#hash = mix(hash, shape.hash);
+    hash = mix(this.#hash, this.#position);
 
     const known = this.#recent.find(hash, shape) as JsonObject | undefined;
     if (known && shape.holds(known, stack, base)) return known;
@@ -113,9 +119,12 @@ export class SharingParser {
     const bytes = this.#bytes;
     const stack = this.#stack;
     const base = this.#height;
+    const position = this.#position;
     let hash = openList;
     if (bytes[++this.#at] !== closeList) {
       for (; ; this.#at++) {
+        // The items of a page are the objects themselves.
+        if (field.level > 1) this.#position = mix(mix(position, openList), this.#height - base);
         const value = this.#value(bytes[this.#at] === openList ? field.inner : field);
         stack[this.#height++] = value;
         hash = mix(hash, this.#hash);
@@ -125,7 +134,9 @@ export class SharingParser {
     if (bytes[this.#at++] !== closeList) throw new SyntaxError();
     const length = this.#height - base;
     this.#height = base;
+    this.#position = position;
     this.#hash = hash;
+    hash = mix(mix(hash, field.hash), position);
 
     const known = this.#recent.find(hash, Array) as unknown[] | undefined;
     if (known?.length === length) {
@@ -141,8 +152,9 @@ export class SharingParser {
     const start = this.#at;
     let field = shape.likely;
     const repeated = field ? this.#repeatedBytes(field) : 0;
+    const mayShare = field?.position === this.#position || typeof field?.value !== "object";
     // The byte that follows must be repeated too, or 12 would pass for the start of 123.
-    if (field && repeated > field.length && !field.isManagedFields) {
+    if (field && repeated > field.length && mayShare && !field.isManagedFields) {
       this.#at += field.length;
     } else {
       if (field && repeated > 0 && repeated >= field.keyLength) this.#at += field.keyLength;
@@ -151,6 +163,7 @@ export class SharingParser {
       const isSkipped = field.isManagedFields && this.#skipManagedFields();
       field.value = isSkipped ? undefined : this.#value(field);
       field.hashOfValue = this.#hash;
+      field.position = this.#position;
       field.keyLength = keyLength;
       field.length = isSkipped ? keyLength : this.#at - start;
     }
