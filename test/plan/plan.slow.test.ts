@@ -280,7 +280,7 @@ test("a renamed controller, a dropped kind and a renamed finalizer are found, an
       edited(old, [applySecret, ""], ["Secret, Service]", "Service]"], ["plan.test/old", "plan.test/new"]),
     ),
   ).toEqual([
-    '2 Secrets are left behind, as the controller "shop" no longer owns that kind.',
+    '2 Secrets are left behind, as the controller "shop" no longer owns that kind. Keep the kind in owns and prune them, or delete them.',
     "2 Shops have the finalizer plan.test/old, which no controller of this build releases.",
   ]);
   expect(await abandoned(edited(old, ['name: "shop"', 'name: "store"']))).toEqual(
@@ -347,6 +347,21 @@ test("a tighter schema is compared with the CRD and the live objects, and an old
     "3 Shops break the new schema.",
     '1 Shop fails in the controller "shop".',
     expect.stringMatching(/^The CRD shops.plan.test, in v1: spec.size: .*maximum/),
+  ]);
+});
+
+test("an old failure that may pass is said to hide the steps after it", async () => {
+  const { plan, run, create } = await site(cluster, kinds);
+  await create(Shop, "a", { spec: {} });
+  const source = edited(build('throw new Error("The till is down");'), [
+    "plannable: true",
+    "plannable: true, retry: { minMs: 1, maxMs: 10 }",
+  ]);
+  await run(source, (objects) => objects.get("Shop/a")?.status?.conditions?.length > 0);
+  const { code, findings, unforeseen } = await plan(source, "--fail-on=breaking");
+  expect({ code, findings }).toEqual({ code: 0, findings: [] });
+  expect(summariesOf(unforeseen)).toEqual([
+    "1 Shop fails already, and the steps after that failure are not planned.",
   ]);
 });
 

@@ -118,7 +118,7 @@ export class Abandonment {
         ({ relation, kind }) => relation === "owns" && groupKindOf(kind) === groupKindOf(child),
       );
       if (isOwned || isRetained(metadata)) return undefined;
-      return `{objects} {is|are} left behind, as the controller "${definition.name}" no longer owns that kind.`;
+      return `{objects} {is|are} left behind, as the controller "${definition.name}" no longer owns that kind. Keep the kind in owns and prune {it|them}, or delete {it|them}.`;
     }
     if (!this.#isOwnKind(ownerKind) && !(forOwner.length > 0 && written.has(metadata.uid))) return undefined;
     this.#former.add(stamp);

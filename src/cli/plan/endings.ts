@@ -93,7 +93,17 @@ export function judge(
       result === "timeout" ? "done" : "unlucky",
       error,
     );
-  if (run.subject && showsFailure(run.subject, controller, messageOf(error))) return { ending: "done" };
+  const isShownAs = (type: "Stalled" | "Reconciling") =>
+    run.subject !== undefined && showsFailure(run.subject, type, controller, messageOf(error));
+  // A terminal error ends the real run too. Any other may pass, and the run would then go on, perhaps to a prune.
+  if (isShownAs("Stalled")) return { ending: "done" };
+  if (isShownAs("Reconciling"))
+    return ending(
+      "unforeseen",
+      "{objects} {fails|fail} already, and the steps after that failure are not planned.",
+      "done",
+      error,
+    );
   // The id may be the cause, as when a service refuses its form. The real run would then go on, perhaps to a prune.
   if (hasPlannedId)
     return ending(
@@ -126,9 +136,13 @@ function isThrottled({ code, status }: ApiError): boolean {
 }
 
 /** Whether the object says already that it fails in this way, and so did under the last build. */
-function showsFailure(object: KubeObject, controller: string, message: string): boolean {
-  const status = statusOf(object);
-  const shown = ownMessage(status, "Stalled", controller) ?? ownMessage(status, "Reconciling", controller);
+function showsFailure(
+  object: KubeObject,
+  type: "Stalled" | "Reconciling",
+  controller: string,
+  message: string,
+): boolean {
+  const shown = ownMessage(statusOf(object), type, controller);
   if (shown === undefined) return false;
   return shown.endsWith("…")
     ? message.startsWith(shown.slice(0, -1))
