@@ -142,9 +142,7 @@ async function applyOver(
     const whole = needsPreparing ? await steps.prepare({ isAdoption }) : undefined;
     const isUntouched = steps.child === existing && !last && !state.recalls(failureId(target));
     const isOurs = isOwner ? existing.metadata.uid === session.owner.metadata.uid : !isAdoption;
-    // A plan sends its dry run, which also shows what admission would now make of the child.
-    const applied =
-      isUntouched && isOurs && !session.run.rehearsal && (await findApplied(application, existing, whole));
+    const applied = isUntouched && isOurs && (await findApplied(application, existing, whole));
     if (applied) {
       state.applied.set(id, new AppliedMemo(lasting, applied, state.runs, handed));
       view.skip("apply", target, { given: existing });
