@@ -1,5 +1,5 @@
 import { defineKind } from "keelson";
-import { CustomResourceDefinition } from "keelson/kinds";
+import { ConfigMap, CustomResourceDefinition } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { installCrds } from "../../src/testing/control-plane/install-crds.js";
 import { useCluster } from "../support/cluster.js";
@@ -30,6 +30,24 @@ function widgets(group) {
     remove: () => cluster.client.delete(CustomResourceDefinition, crd.metadata.name),
   };
 }
+
+test("the objects of a first list share equal parts with any other, in built-in and custom kinds", async () => {
+  const { type, install } = widgets("alike.cache.example.com");
+  await install("unlabelled");
+  const { cache } = await cacheBehindRelay(cluster);
+  for (const kind of [ConfigMap, defineKind(type)]) {
+    for (const [at, team] of ["red", "blue", "red"].entries()) {
+      const metadata = { namespace: "default", name: `alike-${at}`, labels: { team, test: "alike" } };
+      await cluster.client.create(kind, { metadata });
+    }
+    const informer = cache.informer(kind, { namespace: "default", labels: "test=alike" });
+    await informer.synced;
+    const [first, , third] = informer.list().map(({ metadata }) => metadata);
+    expect(first.labels).toEqual({ team: "red", test: "alike" });
+    expect(third.labels).toBe(first.labels);
+    expect(third).not.toHaveProperty("managedFields");
+  }
+});
 
 test("a CRD that is missing, then deleted, then made again is waited for quietly", async () => {
   const { type, install, remove } = widgets("comes-and-goes.cache.example.com");

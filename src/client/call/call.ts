@@ -70,9 +70,9 @@ export class Call {
     return this.#possibleEffects;
   }
 
-  async object(parse = parseObject): Promise<JsonObject> {
+  async object(): Promise<JsonObject> {
     const { bytes } = await this.whole();
-    const object = parse(bytes.toString());
+    const object = parseObject(bytes.toString());
     if (!object) throw unexpectedReply(this.#request.action);
     return object;
   }
