@@ -131,6 +131,45 @@ test.for([
   expect([s.writes(), reads(s, "secrets"), await s.value("x")]).toEqual([writes, [1, 1], "1"]);
 });
 
+const asMetadata = { resource: Secret, metadataOnly: true };
+const labelled = (value) => ({ metadata: { labels: { ours: value } } });
+
+test.for([
+  ["as metadata", asMetadata, {}],
+  ["as metadata, with a field handed over", asMetadata, { handOver: ["data.b"] }],
+  ["trimmed", { resource: Secret, transform: ({ data, ...rest }) => rest }, {}],
+])("a child that is cached %s is not applied for a harmless change just before it is read", async (row) => {
+  const [, entry, options] = row;
+  const s = await stage(cluster);
+  await s.parent("a");
+  const meanwhile = () =>
+    s.relay.beforeRequest({ verb: "get", resource: "secrets", times: 1 }, () =>
+      s.edit(Secret, "x", { metadata: { labels: { theirs: "1" } } }),
+    );
+  await restart(s, applying(secret, options, entry), { meanwhile });
+  expect([s.writes(), (await s.get(Secret, "x")).metadata.labels.theirs]).toEqual([[], "1"]);
+});
+
+test("a run is not given a partial copy with drift that somebody has undone since", async () => {
+  const s = await stage(cluster);
+  await s.parent("a");
+  const body = { ...secret, metadata: { name: "x", labels: { ours: "1" } } };
+  const given = new Set();
+  await s.start({
+    owns: [asMetadata],
+    async reconcile(_parent, ctx) {
+      given.add((await ctx.apply(Secret, body, { handOver: ["data.b"] })).metadata.labels.ours);
+    },
+  });
+  await s.reset();
+  s.relay.beforeRequest({ verb: "get", resource: "secrets", times: 1 }, () =>
+    s.edit(Secret, "x", labelled("1")),
+  );
+  await s.edit(Secret, "x", labelled("drift"));
+  await s.settle();
+  expect([...given]).toEqual(["1"]);
+});
+
 test("if the list fails the child is read, and if that fails too it is applied", async () => {
   const s = await stage(cluster);
   await s.parent("a");

@@ -22,7 +22,7 @@ export class AppliedMemo {
   constructor(body: Body, reply: KubeObject, run: number, handed: readonly HandedField[] = []) {
     this.#body = digest(body);
     this.#handed = handed;
-    this.#reply = this.#digestOf(reply, body);
+    this.#reply = digestOf(reply, body, handed);
     this.#uid = reply.metadata.uid;
     this.#resourceVersion = reply.metadata.resourceVersion;
     this.usedIn = run;
@@ -42,14 +42,28 @@ export class AppliedMemo {
     if (!this.isOf(body) || problemOfCut(existing)) return false;
     const { resourceVersion } = existing.metadata;
     if (resourceVersion === this.#resourceVersion) return true;
-    if (isPartial || this.#digestOf(existing, body) !== this.#reply) return false;
+    if (isPartial || digestOf(existing, body, this.#handed) !== this.#reply) return false;
     this.#resourceVersion = resourceVersion;
     return true;
   }
+}
 
-  #digestOf(object: KubeObject, body: Body): string {
-    return digest(applicablePart(without(object, this.#handed), body));
-  }
+/**
+ * Whether a cached copy differs from a later one of the same form only where applying `body` has no say, as in the
+ * status. A skipped apply gives the run the cached copy, and a busy child may have moved on by the time it is read.
+ */
+export function standsFor(
+  cached: KubeObject,
+  later: KubeObject,
+  body: Body,
+  handed: readonly HandedField[],
+): boolean {
+  if (cached.metadata.resourceVersion === later.metadata.resourceVersion) return true;
+  return digestOf(cached, body, handed) === digestOf(later, body, handed);
+}
+
+function digestOf(object: KubeObject, body: Body, handed: readonly HandedField[]): string {
+  return digest(applicablePart(without(object, handed), body));
 }
 
 /** Leaves out what an apply cannot change: the metadata, and the status, that the body does not mention. */

@@ -6,7 +6,7 @@ import { type CallOptions, checkBoolean } from "../../core/options.js";
 import { isSecret } from "../../core/secrets.js";
 import type { Session } from "../reconcile/session.js";
 import type { Body, Reply, Target } from "../view/view.js";
-import { AppliedMemo } from "./applied-memo.js";
+import { AppliedMemo, standsFor } from "./applied-memo.js";
 import { Convergence } from "./converge.js";
 import { clearDeadOwner } from "./dead-owners.js";
 import { findApplied } from "./earlier-apply.js";
@@ -142,7 +142,7 @@ async function applyOver(
     const whole = needsPreparing ? await steps.prepare({ isAdoption }) : undefined;
     const isUntouched = steps.child === existing && !last && !state.recalls(failureId(target));
     const isOurs = isOwner ? existing.metadata.uid === session.owner.metadata.uid : !isAdoption;
-    const applied = isUntouched && isOurs && (await findApplied(application, existing, whole));
+    const applied = isUntouched && isOurs && (await findApplied(application, existing, { whole, handed }));
     if (applied) {
       state.applied.set(id, new AppliedMemo(lasting, applied, state.runs, handed));
       view.skip("apply", target, { given: existing });
@@ -220,7 +220,8 @@ async function isCovered(
   if (memo.covers(body, existing, target.entry)) return true;
   if (!target.entry.isPartial || handed.length === 0 || !memo.isOf(body)) return false;
   const live = await view.lookUp(target, "whole", { signal });
-  return live !== undefined && !isNestedTooDeeply(live) && memo.covers(body, live, { isPartial: false });
+  if (!live || isNestedTooDeeply(live) || !memo.covers(body, live, { isPartial: false })) return false;
+  return standsFor(existing, view.asCached(target, live), body, handed);
 }
 
 /** Adds the label by which `prune` knows its own. A sibling controller's stamp stays, or the two would overwrite each other's for ever. */

@@ -7,9 +7,11 @@ import { isRecord, type JsonObject } from "../../core/json.js";
 import { isNestedTooDeeply, problemOfCut } from "../../core/json-depth.js";
 import { asJson } from "../../core/json-encoding.js";
 import type { KubeObject, ManagedFieldsEntry } from "../../core/object.js";
+import { standsFor } from "./applied-memo.js";
 import { type Application, Claims, isPlainUpdate } from "./claims.js";
 import { endSharing } from "./earlier-writers.js";
 import { FieldSet } from "./field-set.js";
+import type { HandedField } from "./hand-over-paths.js";
 import { controllerFieldManager } from "./marks.js";
 import { restates } from "./restates.js";
 
@@ -20,7 +22,7 @@ import { restates } from "./restates.js";
 export async function findApplied(
   { session: { view, run, definition }, target, body, fieldManager, signal }: Application,
   existing: KubeObject,
-  whole: KubeObject | undefined,
+  { whole, handed }: { whole: KubeObject | undefined; handed: readonly HandedField[] },
 ): Promise<KubeObject | undefined> {
   const { isPartial, kind } = target.entry;
   const { uid, resourceVersion } = existing.metadata;
@@ -45,9 +47,10 @@ export async function findApplied(
   const held = entry && FieldSet.fromFieldsV1(entry.fieldsV1);
   if (!held || !restates(given, held, live)) return undefined;
   // The run is given the cached copy, so that must be as the body asks too.
-  const isSameVersion = live.metadata.resourceVersion === resourceVersion;
-  if (isPartial) return isSameVersion ? live : undefined;
-  return isSameVersion || restates(given, held, existing) ? existing : undefined;
+  if (isPartial) return standsFor(existing, view.asCached(target, live), body, handed) ? live : undefined;
+  return live.metadata.resourceVersion === resourceVersion || restates(given, held, existing)
+    ? existing
+    : undefined;
 }
 
 /** The entry of `managedFields` that an owner's last apply left, unless another apply would have claims to put right. */
