@@ -72,6 +72,9 @@ test("a CRD that is missing, then deleted, then made again is waited for quietly
 
   await install("first");
   await allHear("add first");
+  // After a paged list the watch is a request of its own, and only its opening ends the wait for the CRD.
+  const isWatching = ({ health }) => health.state === "watching";
+  await expect.poll(() => cache.sharedInformers.filter(isWatching)).toHaveLength(3);
   log.lines.length = 0;
   await remove();
   await allHear("add first", "delete first");
