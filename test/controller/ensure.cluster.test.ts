@@ -2,6 +2,7 @@ import { ConfigMap, Namespace, Secret } from "keelson/kinds";
 import { expect, test, vi } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { child, stage, valueOf } from "../support/stage.js";
+import { collectorKnows } from "./support.js";
 
 const cluster = useCluster();
 
@@ -144,6 +145,7 @@ test.for(["Background", "Foreground", "Orphan"])(
     });
     await s.parent("a");
     await s.settle();
+    await collectorKnows(s, Secret);
     await s.delete(ConfigMap, "a", { propagationPolicy });
     await expect.poll(s.secrets).toContain("last");
     await s.settle();

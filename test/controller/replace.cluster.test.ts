@@ -2,6 +2,7 @@ import { ConfigMap, Job, PersistentVolumeClaim, Pod, Secret, Service, StatefulSe
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { child, stage } from "../support/stage.js";
+import { collectorKnows } from "./support.js";
 
 const cluster = useCluster();
 
@@ -95,6 +96,7 @@ test("Orphan keeps a StatefulSet's Pods, and the old set's end brings the run th
   await begin(s, StatefulSet, setOf, { propagationPolicy: "Orphan" }, { retry: { minMs: 3_600_000 } });
   await expect.poll(() => uidOf(s, Pod, "x-0")).toBeDefined();
   const pod = await uidOf(s, Pod, "x-0");
+  await collectorKnows(s, Pod, { spec: { containers: [{ name: "app", image: "app:1" }] } });
   await s.put("a", { text: "two" });
   await expect.poll(async () => (await s.get(StatefulSet, "x"))?.spec.serviceName).toBe("two");
   const ownerOfPod = async () => (await s.get(Pod, "x-0")).metadata.ownerReferences?.[0].uid;

@@ -1,5 +1,6 @@
+import { randomUUID } from "node:crypto";
 import { defineResource } from "keelson";
-import { beforeAll } from "vitest";
+import { beforeAll, expect } from "vitest";
 import { z } from "zod";
 import { systemClock } from "../../src/core/clock.js";
 
@@ -22,6 +23,16 @@ export function useThing(cluster, group) {
   });
   beforeAll(() => cluster.serve(Thing));
   return Thing;
+}
+
+/**
+ * Waits until the garbage collector has heard of every object of a kind so far, which its deleting a later one proves.
+ * A deletion with `Orphan` spares only the dependents that the collector knows, and it deletes those that it meets later.
+ */
+export async function collectorKnows(s, kind, fields = {}) {
+  const ownerReferences = [{ apiVersion: "v1", kind: "ConfigMap", name: "gone", uid: randomUUID() }];
+  await s.create(kind, { ...fields, metadata: { name: "garbage", ownerReferences } });
+  await expect.poll(() => s.get(kind, "garbage")).toBeUndefined();
 }
 
 /** Timers fire as usual, but little time seems to pass, so a busy machine changes no judgement of pace or age. */
