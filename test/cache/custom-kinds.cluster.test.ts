@@ -36,16 +36,19 @@ test("the objects of a first list share equal parts with any other, in built-in 
   await install("unlabelled");
   const { cache } = await cacheBehindRelay(cluster);
   for (const kind of [ConfigMap, defineKind(type)]) {
-    for (const [at, team] of ["red", "blue", "red"].entries()) {
-      const metadata = { namespace: "default", name: `alike-${at}`, labels: { team, test: "alike" } };
-      await cluster.client.create(kind, { metadata });
-    }
+    const made = Array.from({ length: 40 }, (_, at) => ({
+      namespace: "default",
+      name: `alike-${10 + at}`,
+      labels: { team: `team-${at % 8}`, test: "alike" },
+    }));
+    for (const metadata of made) await cluster.client.create(kind, { metadata });
     const informer = cache.informer(kind, { namespace: "default", labels: "test=alike" });
     await informer.synced;
-    const [first, , third] = informer.list().map(({ metadata }) => metadata);
-    expect(first.labels).toEqual({ team: "red", test: "alike" });
-    expect(third.labels).toBe(first.labels);
-    expect(third).not.toHaveProperty("managedFields");
+    const listed = made.map((ref) => informer.get(ref).metadata);
+    expect(listed).toMatchObject(made);
+    expect(listed.filter((metadata) => "managedFields" in metadata)).toEqual([]);
+    // No two neighbours have one team. Any one match may be missed, as a random UID can take its slot in a table.
+    expect(new Set(listed.map(({ labels }) => labels)).size).toBeLessThan(made.length);
   }
 });
 
