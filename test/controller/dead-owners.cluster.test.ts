@@ -2,6 +2,7 @@ import { ConfigMap, Secret } from "keelson/kinds";
 import { expect, test } from "vitest";
 import { useCluster } from "../support/cluster.js";
 import { child, gate, stage } from "../support/stage.js";
+import { collectorKnows } from "./support.js";
 
 const cluster = useCluster();
 
@@ -69,6 +70,24 @@ test("a child that was orphaned is not deleted for the reference that the cache 
   await s.parent("a");
   await expect.poll(() => s.log.text("error")).toMatch(/x already exists.*adopt: true/);
   expect((await stateOf(s)).uid).toBe(old.metadata.uid);
+});
+
+test.for([
+  ["apply", (ctx) => ctx.apply(Secret, child("x"))],
+  ["ensure", (ctx) => ctx.ensure(Secret, "x", () => ({}))],
+])("%s reports no failure for a child that its owner's deletion, not yet heard of, orphaned", async (row) => {
+  const s = await stage(cluster);
+  await s.start({ reconcile: (_, ctx) => row[1](ctx) });
+  await s.parent("a");
+  await s.reset();
+  await collectorKnows(s, Secret);
+  const release = s.relay.holdEvents({ resource: "configmaps" });
+  await s.delete(ConfigMap, "a", { propagationPolicy: "Orphan" });
+  await expect.poll(s.ran).toContain("a");
+  await expect.poll(() => s.get(ConfigMap, "a")).toBeUndefined();
+  release();
+  await s.settle();
+  expect([await s.secrets(), s.relay.writes(), s.log.text("warn", "error")]).toEqual([["x"], [], ""]);
 });
 
 test("a dead namesake's child that has another owner is not deleted", async () => {

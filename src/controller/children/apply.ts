@@ -109,7 +109,8 @@ async function applyOver(
   const { state, definition, view } = session;
   const { entry, id } = target;
   const isOwner = session.isOwner(target);
-  const isAdoption = !isOwner && existing !== undefined && isAdoptable(session, target, existing, { adopt });
+  const isAdoption =
+    !isOwner && existing !== undefined && (await isAdoptable(session, target, existing, { adopt }));
   if (!isOwner && (!existing || isAdoption)) await assertMayCreate(session, { isAdoption });
 
   const initial = await childBody(session, target, object, {

@@ -67,7 +67,7 @@ async function claim(
   const fitted = await fitRetention(session, target, found, options);
   const existing = await clearDeadOwner(session, target, fitted, options);
   if (!existing) return undefined;
-  if (isAdoptable(session, target, existing, { adopt, call: "ensure(Kind, name, make" }))
+  if (await isAdoptable(session, target, existing, { adopt, call: "ensure(Kind, name, make" }))
     return shielded(session, target, await retie(session, target, existing, options), options);
   if (existing === found) session.view.skip("create", target, { given: existing });
   return shielded(session, target, existing, options);

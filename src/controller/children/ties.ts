@@ -178,19 +178,16 @@ export async function assertMayCreateLast({
 async function confirmOwner({ run, view, owner }: Session): Promise<void> {
   const live = await view.lookUp(view.subject, "metadata");
   if (live?.metadata.uid === owner.metadata.uid && !live.metadata.deletionTimestamp) return;
-  throw view.outdated(
-    view.subject,
-    `${owner.kind} ${run.key} has been deleted, so its children are not created again`,
-  );
+  throw view.outdated(view.subject, `${owner.kind} ${run.key} has been deleted, so it gets no more children`);
 }
 
 /** Whether an apply would adopt an existing object. It throws for an object that must not be taken. */
-export function isAdoptable(
+export async function isAdoptable(
   session: Session,
   target: Target,
   existing: KubeObject,
   { adopt, call = "apply(Kind, object" }: { adopt: boolean; call?: string },
-): boolean {
+): Promise<boolean> {
   const controller = controllingUid(existing);
   if (controller === session.owner.metadata.uid) return false;
   if (adopt && controller === undefined) return true;
@@ -200,6 +197,9 @@ export function isAdoptable(
   const { ref } = target;
   session.view.dependOn(target);
   const { kind, metadata } = session.owner;
+  // A deletion with `Orphan` takes the reference off each child, which can reach us before that deletion does.
+  if (controller === undefined && !session.isCleanup && !metadata.deletionTimestamp)
+    await confirmOwner(session.home);
   const owner = metadata.namespace === ref.namespace ? metadata.name : session.run.key;
   throw new Error(
     `${session.nameOf(target)} already exists and is not controlled by ${kind} ${owner}. ${remedyFor(session, existing, call)}`,
