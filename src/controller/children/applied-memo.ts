@@ -1,7 +1,7 @@
 import { jsonEqual, ownField } from "../../core/json.js";
 import { problemOfCut } from "../../core/json-depth.js";
 import type { KubeObject } from "../../core/object.js";
-import type { Body } from "../view/view.js";
+import type { Body, ClusterView, Target } from "../view/view.js";
 import { digest } from "./digest.js";
 import { type HandedField, without } from "./hand-over-paths.js";
 
@@ -49,17 +49,21 @@ export class AppliedMemo {
 }
 
 /**
- * Whether a cached copy differs from a later one of the same form only where applying `body` has no say, as in the
+ * Whether a cached copy differs from the server's `live` one only where applying `body` has no say, as in the
  * status. A skipped apply gives the run the cached copy, and a busy child may have moved on by the time it is read.
  */
 export function standsFor(
-  cached: KubeObject,
-  later: KubeObject,
-  body: Body,
-  handed: readonly HandedField[],
+  view: ClusterView,
+  target: Target,
+  {
+    cached,
+    live,
+    body,
+    handed,
+  }: { cached: KubeObject; live: KubeObject; body: Body; handed: readonly HandedField[] },
 ): boolean {
-  if (cached.metadata.resourceVersion === later.metadata.resourceVersion) return true;
-  return digestOf(cached, body, handed) === digestOf(later, body, handed);
+  if (cached.metadata.resourceVersion === live.metadata.resourceVersion) return true;
+  return digestOf(cached, body, handed) === digestOf(view.asCached(target, live), body, handed);
 }
 
 function digestOf(object: KubeObject, body: Body, handed: readonly HandedField[]): string {

@@ -222,7 +222,7 @@ async function isCovered(
   if (!target.entry.isPartial || handed.length === 0 || !memo.isOf(body)) return false;
   const live = await view.lookUp(target, "whole", { signal });
   if (!live || isNestedTooDeeply(live) || !memo.covers(body, live, { isPartial: false })) return false;
-  return standsFor(existing, view.asCached(target, live), body, handed);
+  return standsFor(view, target, { cached: existing, live, body, handed });
 }
 
 /** Adds the label by which `prune` knows its own. A sibling controller's stamp stays, or the two would overwrite each other's for ever. */

@@ -47,7 +47,7 @@ export async function findApplied(
   const held = entry && FieldSet.fromFieldsV1(entry.fieldsV1);
   if (!held || !restates(given, held, live)) return undefined;
   // The run is given the cached copy, so that must be as the body asks too.
-  if (isPartial) return standsFor(existing, view.asCached(target, live), body, handed) ? live : undefined;
+  if (isPartial) return standsFor(view, target, { cached: existing, live, body, handed }) ? live : undefined;
   return live.metadata.resourceVersion === resourceVersion || restates(given, held, existing)
     ? existing
     : undefined;
