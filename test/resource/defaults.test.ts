@@ -1,7 +1,7 @@
 import { type } from "arktype";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { freezeSharing } from "../../src/cache/selection.js";
+import { freezeSharing } from "../../src/cache/freeze.js";
 import { thing } from "./support.js";
 
 const one = z.int().default(1);
